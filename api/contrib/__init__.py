@@ -1,0 +1,5 @@
+"""Running compiled models."""
+
+from stepwell.contrib import graph_executor
+
+__all__ = ["graph_executor"]

@@ -1,0 +1,29 @@
+"""The machine to compile for."""
+
+from __future__ import annotations
+
+from stepwell._scopes import Scoped
+from stepwell.support.errors import TargetError
+from stepwell.targets.target import parse_target
+
+__all__ = ["Target"]
+
+
+class Target(Scoped):
+    """A checked target string. Inside `with target:`, it is the default for `relay.build`."""
+
+    def __init__(self, target: str | Target, host: str | Target | None = None) -> None:
+        self._text = parse_target(str(target)).text
+        # A CPU model is all host code, so a second, different CPU could only be ignored.
+        if host is not None and parse_target(str(host)).text not in ("llvm", self._text):
+            raise TargetError(f"target '{target}' is its own host, so it cannot have host '{host}'")
+
+    @classmethod
+    def current(cls) -> Target | None:
+        return cls._innermost()
+
+    def __str__(self) -> str:
+        return self._text
+
+    def __repr__(self) -> str:
+        return f"Target({self._text!r})"

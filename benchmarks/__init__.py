@@ -1,0 +1,1 @@
+"""Stepwell beside ONNX Runtime and OpenVINO: `python -m benchmarks`."""

@@ -1,0 +1,1 @@
+"""The `relay`, `te` and `tir` dialects, and what they share."""

@@ -1,0 +1,91 @@
+"""The attributes and conventions of a Stepwell module, at every level."""
+
+from collections.abc import Iterator, Sequence
+
+from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, ModuleOp, StringAttr, i64
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation
+
+from stepwell.support.errors import IRError
+from stepwell.targets.target import CpuTarget, parse_target
+
+FORMAT_VERSION = 1
+"""The version of the IR text format. A module that states none is version 1."""
+
+FORMAT = "stepwell.format"
+TARGET = "stepwell.target"
+WEIGHTS = "stepwell.weights"
+INPUTS = "stepwell.inputs"
+OUTPUTS = "stepwell.outputs"
+PARAMS = "stepwell.params"
+ENTRY = "main"
+
+
+def new_module(ops: Sequence[Operation]) -> ModuleOp:
+    return ModuleOp(list(ops), {FORMAT: IntegerAttr(FORMAT_VERSION, i64)})
+
+
+def string_attribute(op: Operation, name: str) -> str | None:
+    attribute = op.attributes.get(name)
+    if attribute is not None and not isinstance(attribute, StringAttr):
+        raise IRError(f"attribute {name} must be a string, not {attribute}")
+    return None if attribute is None else attribute.data
+
+
+def names_attribute(op: Operation, name: str) -> list[str] | None:
+    attribute = op.attributes.get(name)
+    if attribute is None:
+        return None
+    if not isinstance(attribute, ArrayAttr) or not all(
+        isinstance(a, StringAttr) for a in attribute
+    ):
+        raise IRError(f"attribute {name} must be a list of strings, not {attribute}")
+    return [item.data for item in attribute]
+
+
+def set_names_attribute(op: Operation, name: str, names: Sequence[str]) -> None:
+    op.attributes[name] = ArrayAttr(map(StringAttr, names))
+
+
+def target_of(module: ModuleOp) -> CpuTarget:
+    """The target that the module names; this CPU if it names none."""
+    return parse_target(string_attribute(module, TARGET) or "llvm")
+
+
+def functions(module: ModuleOp) -> list[FuncOp]:
+    """The functions that have a body."""
+    return [op for op in module.ops if isinstance(op, FuncOp) and not op.is_declaration]
+
+
+def is_private(function: FuncOp) -> bool:
+    """Kernels are private. A public function is a graph at the upper levels, and an entry below."""
+    return function.sym_visibility == StringAttr("private")
+
+
+def public_functions(module: ModuleOp) -> list[FuncOp]:
+    return [function for function in functions(module) if not is_private(function)]
+
+
+def entry_of(module: ModuleOp) -> FuncOp:
+    for function in public_functions(module):
+        if function.sym_name.data == ENTRY:
+            return function
+    raise IRError(f"the module has no public function @{ENTRY} to run")
+
+
+def ancestors(op: Operation) -> Iterator[Operation]:
+    """The ops around `op`, innermost first."""
+    parent = op.parent_op()
+    while parent is not None:
+        yield parent
+        parent = parent.parent_op()
+
+
+def fresh_name(base: str, taken: set[str]) -> str:
+    """A name that is not in `taken`, and is then added to it."""
+    name, count = base, 0
+    while name in taken:
+        count += 1
+        name = f"{base}_{count}"
+    taken.add(name)
+    return name

@@ -1,0 +1,213 @@
+"""Relay's types, attributes, and the base class that gives each op its syntax and verifier."""
+
+import enum
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import ClassVar, Self, TypeAlias, cast
+
+from xdsl.dialects.builtin import FloatAttr, IntAttr, StringAttr, UnitAttr, f64
+from xdsl.ir import Attribute, Data, Operation, OpResult, SSAValue, SSAValues
+from xdsl.irdl import IRDLOperation, irdl_attr_definition, result_def, traits_def
+from xdsl.parser import AttrParser, Parser
+from xdsl.printer import Printer
+from xdsl.traits import Pure
+from xdsl.utils.exceptions import VerifyException
+
+from stepwell.dialects.types import Shape, ShapedType, format_shape
+from stepwell.support.index import Index
+
+
+@irdl_attr_definition
+class TensorType(ShapedType):
+    """An immutable tensor. Unlike the builtin type, its dimensions are index expressions."""
+
+    name = "relay.tensor"
+
+
+def tensor_type(value: SSAValue) -> TensorType:
+    assert isinstance(value.type, TensorType)
+    return value.type
+
+
+@irdl_attr_definition
+class IntsAttr(Data[tuple[int, ...]]):
+    name = "relay.ints"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> tuple[int, ...]:
+        return tuple(
+            parser.parse_comma_separated_list(parser.Delimiter.ANGLE, parser.parse_integer)
+        )
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string("<" + ", ".join(map(str, self.data)) + ">")
+
+
+class FusionKind(enum.Enum):
+    SOURCE = enum.auto()
+    """Has no operands."""
+    ELEMENTWISE = enum.auto()
+    """Computes each element from the same position of its broadcast operands."""
+    MOVEMENT = enum.auto()
+    """Copies each element from some position of an operand, and computes nothing."""
+    ANCHOR = enum.auto()
+    """Reduces. A kernel is built around one, with element-wise work applied to its result."""
+    OPAQUE = enum.auto()
+    """Takes several passes over its input, and is a kernel of its own."""
+
+
+Setting: TypeAlias = bool | int | float | str | Sequence[int] | Attribute
+
+
+def _to_attribute(setting: Setting) -> Attribute:
+    if isinstance(setting, Attribute):
+        return setting
+    if isinstance(setting, bool):
+        return UnitAttr()
+    if isinstance(setting, int):
+        return IntAttr(setting)
+    if isinstance(setting, float):
+        return FloatAttr(setting, f64)
+    if isinstance(setting, str):
+        return StringAttr(setting)
+    return IntsAttr(tuple(map(int, setting)))
+
+
+def _parse_setting(parser: Parser, kind: type[Attribute]) -> Attribute:
+    if kind is UnitAttr:
+        return UnitAttr()
+    if kind is IntAttr:
+        return IntAttr(parser.parse_integer(allow_boolean=False))
+    if kind is FloatAttr:
+        return FloatAttr(float(parser.parse_number()), f64)
+    if kind is StringAttr:
+        return StringAttr(parser.parse_str_literal())
+    numbers = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_integer)
+    return IntsAttr(tuple(numbers))
+
+
+def _print_setting(printer: Printer, setting: Attribute) -> None:
+    if isinstance(setting, UnitAttr):
+        return
+    printer.print_string(" ")
+    if isinstance(setting, FloatAttr):
+        mantissa, e, exponent = repr(setting.value.data).partition("e")
+        printer.print_string(mantissa + ".0" * ("." not in mantissa) + e + exponent)
+    elif isinstance(setting, IntsAttr):
+        printer.print_string(format_shape(setting.data))
+    elif isinstance(setting, IntAttr):
+        printer.print_string(str(setting.data))
+    else:
+        printer.print_attribute(setting)
+
+
+class RelayOp(IRDLOperation, ABC):
+    """A pure op with one tensor result: `%y = relay.NAME %a, %b setting VALUE flag : TYPE`."""
+
+    result = result_def(TensorType)
+    traits = traits_def(Pure())
+
+    FUSION: ClassVar[FusionKind]
+    ABSORBS_INPUT: ClassVar[bool] = False
+    """Whether an anchor's kernel can compute its first operand on the way in."""
+
+    def _build(
+        self, operands: Sequence[SSAValue], result: TensorType | None = None, /, **settings: Setting
+    ) -> None:
+        """Initialise, and raise VerifyException if the shape rule rejects the operands."""
+        properties = {k: _to_attribute(v) for k, v in settings.items() if v is not False}
+        types = [] if result is None else [result]
+        Operation.__init__(self, operands=operands, properties=properties, result_types=types)
+        inferred = self.infer_type()
+        if result is None:
+            self.results = SSAValues([OpResult(inferred, self, 0)])
+
+    def with_operands(self, operands: Sequence[SSAValue], result: TensorType | None = None) -> Self:
+        """The same op and settings on other operands."""
+        op = type(self).__new__(type(self))
+        op._build(operands, result, **self.properties)
+        op.location = self.location
+        return op
+
+    @abstractmethod
+    def infer_type(self) -> TensorType:
+        """The shape rule. An op whose result type is a choice checks that choice and returns it."""
+
+    @property
+    def type(self) -> TensorType:
+        return cast(TensorType, self.results[0].type)
+
+    @property
+    def input_types(self) -> list[TensorType]:
+        return [tensor_type(operand) for operand in self.operands]
+
+    def verify_(self) -> None:
+        if (expected := self.infer_type()) != self.type:
+            raise VerifyException(f"its operands give {expected}, not {self.type}")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        operands = parser.parse_optional_undelimited_comma_separated_list(
+            parser.parse_optional_operand, parser.parse_operand
+        )
+        definitions = cls.get_irdl_definition().properties
+        properties = {}
+        while name := parser.parse_optional_keyword_in(definitions):
+            (kind,) = definitions[name].constr.get_bases() or ()
+            properties[name] = _parse_setting(parser, kind)
+        attributes = parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":", "".join(f" or '{name}'" for name in definitions))
+        return cls.create(
+            operands=operands or (),
+            properties=properties,
+            attributes=attributes,
+            result_types=[parser.parse_type()],
+        )
+
+    def print(self, printer: Printer) -> None:
+        if self.operands:
+            printer.print_string(" ")
+            printer.print_list(self.operands, printer.print_operand)
+        for name, setting in self.properties.items():
+            printer.print_string(f" {name}")
+            _print_setting(printer, setting)
+        printer.print_op_attributes(self.attributes)
+        printer.print_string(f" : {self.type}")
+
+
+def require(condition: bool, message: str) -> None:
+    if not condition:
+        raise VerifyException(message)
+
+
+def require_same_dtype(types: Sequence[TensorType]) -> None:
+    dtypes = list(dict.fromkeys(str(type_.dtype) for type_ in types))
+    require(len(dtypes) == 1, f"operands must have one element type, not {' and '.join(dtypes)}")
+
+
+def require_kind(type_: TensorType, kinds: str) -> None:
+    """`kinds` holds NumPy's letters: b(ool), i(nt), u(nsigned), f(loat)."""
+    require(type_.dtype.kind in kinds, f"does not take {type_.dtype} elements")
+
+
+def require_axes(axes: Sequence[int], type_: TensorType) -> None:
+    valid = len(set(axes)) == len(axes) and all(0 <= axis < type_.rank for axis in axes)
+    require(valid, f"{list(axes)} must name distinct axes of {format_shape(type_.shape)}")
+
+
+def require_one_of(name: str, setting: StringAttr, choices: Sequence[str]) -> None:
+    require(setting.data in choices, f"{name} must be one of {', '.join(choices)}, not {setting}")
+
+
+def broadcast_shapes(shapes: Iterable[Shape]) -> Shape:
+    """NumPy's rule. A symbolic dimension matches only itself and 1."""
+    shapes = list(shapes)
+    result: list[Index] = [1] * max(map(len, shapes))
+    for shape in shapes:
+        for axis, extent in enumerate(shape, len(result) - len(shape)):
+            if result[axis] == 1:
+                result[axis] = extent
+            elif extent not in (1, result[axis]):
+                listed = " and ".join(map(format_shape, shapes))
+                raise VerifyException(f"shapes {listed} do not broadcast together")
+    return tuple(result)

@@ -1,0 +1,7 @@
+"""ONNX to Relay."""
+
+from stepwell.frontend.onnx import elementwise, nn, reductions, resize, shapes  # noqa: F401
+from stepwell.frontend.onnx.files import OnnxWeights, load_model, parse_model
+from stepwell.frontend.onnx.importer import import_model
+
+__all__ = ["OnnxWeights", "import_model", "load_model", "parse_model"]

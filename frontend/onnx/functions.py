@@ -1,0 +1,60 @@
+"""Operators with no converter, expanded through the function body in their schema."""
+
+from collections.abc import Sequence
+
+import onnx
+
+from stepwell.frontend.onnx.node import find_converter
+
+STANDARD_DOMAINS = ("", "ai.onnx")
+
+
+def find_schema(node: onnx.NodeProto, opset: int) -> onnx.defs.OpSchema | None:
+    if node.domain in STANDARD_DOMAINS and onnx.defs.has(node.op_type, opset):
+        return onnx.defs.get_schema(node.op_type, opset)
+    return None
+
+
+def function_body(
+    node: onnx.NodeProto, schema: onnx.defs.OpSchema, types: Sequence[onnx.TypeProto]
+) -> tuple[onnx.FunctionProto, int] | None:
+    """The body with the node's attributes filled in, and the opset that it is written in."""
+    attributes = {name: a.default_value for name, a in schema.attributes.items()}
+    attributes |= {attribute.name: attribute for attribute in node.attribute}
+    attributes = {n: a for n, a in attributes.items() if a.type != onnx.AttributeProto.UNDEFINED}
+    native: onnx.defs.OpSchema | object = schema  # these members are missing from onnx's stubs
+    if versions := getattr(native, "context_dependent_function_opset_versions", ()):
+        completed = onnx.helper.make_node(node.op_type, node.input, node.output)
+        completed.attribute.extend(attributes.values())
+        content = schema.get_context_dependent_function_with_opset_version(
+            max(versions), completed.SerializeToString(), [t.SerializeToString() for t in types]
+        )
+    elif versions := getattr(native, "function_opset_versions", ()):
+        content = schema.get_function_with_opset_version(max(versions))
+    else:
+        return None
+    body = onnx.FunctionProto.FromString(content)
+    for inner in body.node:
+        for attribute in [a for a in inner.attribute if a.ref_attr_name]:
+            if (source := attributes.get(attribute.ref_attr_name)) is None:
+                inner.attribute.remove(attribute)
+            else:
+                name = attribute.name
+                attribute.CopyFrom(source)
+                attribute.name = name
+    opsets = [entry.version for entry in body.opset_import if entry.domain in STANDARD_DOMAINS]
+    return (body, opsets[0] if opsets else max(versions)) if body.node else None
+
+
+def is_supported(node: onnx.NodeProto, opset: int) -> bool:
+    """Whether the operator can be imported at all, judged before its inputs' types are known."""
+    if (schema := find_schema(node, opset)) is None:
+        return False
+    if find_converter(node.op_type, opset):
+        return True
+    float_tensor = onnx.helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, [1, 1, 1, 1])
+    try:
+        expansion = function_body(node, schema, [float_tensor] * len(node.input))
+    except (RuntimeError, ValueError, onnx.shape_inference.InferenceError):
+        return False
+    return expansion is not None and all(is_supported(n, expansion[1]) for n in expansion[0].node)

@@ -1,0 +1,84 @@
+"""Checks on an ONNX graph as a whole, made before any node is converted."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Container, Sequence
+from typing import NamedTuple
+
+import onnx
+
+from stepwell.frontend.onnx.functions import STANDARD_DOMAINS, is_supported
+from stepwell.support.errors import ModelError
+
+OLDEST_OPSET, NEWEST_OPSET = 7, 29
+
+
+class NamedNode(NamedTuple):
+    name: str
+    proto: onnx.NodeProto
+
+
+def opset_of(model: onnx.ModelProto) -> int:
+    versions = [entry.version for entry in model.opset_import if entry.domain in STANDARD_DOMAINS]
+    opset: int = max(versions, default=NEWEST_OPSET)
+    if not OLDEST_OPSET <= opset <= NEWEST_OPSET:
+        raise ModelError(
+            f"the model uses ONNX opset {opset}, and Stepwell reads {OLDEST_OPSET} to "
+            f"{NEWEST_OPSET}; export it again, or convert it with onnx.version_converter"
+        )
+    return opset
+
+
+def needed_nodes(graph: onnx.GraphProto, available: Container[str]) -> list[NamedNode]:
+    """The nodes that the outputs depend on, in the file's order as far as that is a valid one."""
+    nodes = [NamedNode(n.name or next(iter(n.output), n.op_type), n) for n in graph.node]
+    producers: dict[str, int] = {}
+    for position, node in enumerate(nodes):
+        for output in filter(None, node.proto.output):
+            if producers.setdefault(output, position) != position:
+                raise ModelError(f"two nodes produce '{output}'")
+
+    waits_for: dict[int, set[int]] = {}
+    consumers = defaultdict(list)
+    wanted = [(output.name, -1) for output in graph.output]
+    while wanted:
+        name, consumer = wanted.pop()
+        if name in available:
+            continue
+        if name not in producers:
+            user = "the graph returns" if consumer < 0 else f"node '{nodes[consumer].name}' reads"
+            raise ModelError(f"{user} '{name}', which nothing produces")
+        producer = producers[name]
+        if producer not in waits_for:
+            waits_for[producer] = set()
+            wanted += [(operand, producer) for operand in nodes[producer].proto.input if operand]
+        if consumer >= 0 and producer not in waits_for[consumer]:
+            waits_for[consumer].add(producer)
+            consumers[producer].append(consumer)
+
+    ready, order = sorted(position for position, waits in waits_for.items() if not waits), []
+    while ready:
+        order.append(position := heapq.heappop(ready))
+        for consumer in consumers[position]:
+            waits_for[consumer].remove(position)
+            if not waits_for[consumer]:
+                heapq.heappush(ready, consumer)
+    if stuck := [position for position, waits in waits_for.items() if waits]:
+        raise ModelError(f"the graph has a cycle at or before node '{nodes[min(stuck)].name}'")
+    return [nodes[position] for position in order]
+
+
+def check_operators(nodes: Sequence[NamedNode], opset: int) -> None:
+    """Report every unsupported operator at once."""
+    unsupported = defaultdict(list)
+    for name, proto in nodes:
+        if not is_supported(proto, opset):
+            prefix = "" if proto.domain in STANDARD_DOMAINS else f"{proto.domain}."
+            unsupported[prefix + proto.op_type].append(f"'{name}'")
+    if unsupported:
+        lines = [
+            f"\n  {operator}: node{'s' * (len(names) > 1)} {', '.join(names[:5])}"
+            + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+            for operator, names in sorted(unsupported.items())
+        ]
+        raise ModelError(f"the model uses unsupported operators (opset {opset}):" + "".join(lines))

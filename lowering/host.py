@@ -1,0 +1,99 @@
+"""Lower each graph of kernel calls to a host function that passes buffers between them."""
+
+from xdsl.dialects import func
+from xdsl.ir import Operation, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
+
+from stepwell.dialects import relay, tir
+from stepwell.dialects.locations import describe
+from stepwell.dialects.module import is_private
+from stepwell.dialects.relay.views import borrowed_results, storage_of
+from stepwell.lowering.signatures import BufferFunction, buffer_for, holds_stages
+from stepwell.support.errors import IRError
+
+
+def is_graph(function: func.FuncOp) -> bool:
+    types = (*function.function_type.inputs, *function.function_type.outputs)
+    on_tensors = any(isinstance(type_, relay.TensorType) for type_ in types)
+    return on_tensors and not (
+        function.is_declaration or is_private(function) or holds_stages(function)
+    )
+
+
+def is_fused(graph: func.FuncOp) -> bool:
+    """Whether kernels do all of the graph's work."""
+    block = graph.body.block
+    allowed = relay.CallOp | relay.ReshapeOp | relay.ParamOp | func.ReturnOp
+    return all(isinstance(op, allowed) for op in block.ops) and not borrowed_results(block)
+
+
+def _planned(call: relay.CallOp) -> dict[SSAValue, int]:
+    offsets = call.offsets.data if call.offsets else ()
+    return {result: o for result, o in zip(call.results, offsets, strict=False) if o >= 0}
+
+
+class _HostBuilder:
+    def __init__(self, graph: func.FuncOp) -> None:
+        self.lowered = BufferFunction(graph)
+        self._buffers = dict(self.lowered.inputs)
+        self._outputs = dict(
+            zip(map(storage_of, self.lowered.results), self.lowered.outputs, strict=True)
+        )
+        calls = [op for op in graph.body.block.ops if isinstance(op, relay.CallOp)]
+        self._offsets = {value: o for call in calls for value, o in _planned(call).items()}
+        size = max((o + buffer_for(v).static_bytes for v, o in self._offsets.items()), default=0)
+        self._arena = tir.AllocOp(tir.byte_buffer(size))
+        self._arena.result.name_hint = "arena"
+        self.lowered.block.add_ops([self._arena] if self._offsets else [])
+
+    def _add(self, op: Operation, source: Operation, tensor: SSAValue | None = None) -> None:
+        op.location = source.location
+        self.lowered.block.add_op(op)
+        if tensor is not None:
+            op.results[0].name_hint = tensor.name_hint
+            self._buffers[tensor] = op.results[0]
+
+    def lower(self, op: Operation) -> None:
+        if isinstance(op, relay.ParamOp):
+            self._add(tir.ParamOp(op.key.data, buffer_for(op.result)), op, op.result)
+        elif isinstance(op, relay.ReshapeOp):
+            self._add(tir.ViewOp(self._buffers[op.input], 0, buffer_for(op.result)), op, op.result)
+        elif isinstance(op, relay.CallOp):
+            for result in op.results:
+                self._provide(result, op)
+            arguments = [self._buffers[tensor] for tensor in (*op.operands, *op.results)]
+            self._add(func.CallOp(op.callee, arguments, []), op)
+
+    def _provide(self, tensor: SSAValue, call: relay.CallOp) -> None:
+        type_ = buffer_for(tensor)
+        if (output := self._outputs.get(tensor)) is None:
+            planned = tensor in self._offsets
+            view = tir.ViewOp(self._arena.result, self._offsets[tensor], type_) if planned else None
+            self._add(view or tir.AllocOp(type_), call, tensor)
+        elif output.type == type_:
+            self._buffers[tensor] = output
+        else:
+            self._add(tir.ViewOp(output, 0, type_), call, tensor)
+
+
+class LowerGraph(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: func.FuncOp, rewriter: PatternRewriter) -> None:
+        if not is_graph(op):
+            return
+        if not is_fused(op):
+            raise IRError(
+                f"{describe(op)}: must go through relay-lift-weights and relay-fuse-ops first"
+            )
+        callees = [call.function for call in op.body.block.ops if isinstance(call, relay.CallOp)]
+        for function in (op, *callees):
+            for type_ in (*function.function_type.inputs, *function.function_type.outputs):
+                if isinstance(type_, relay.TensorType) and type_.symbols:
+                    raise IRError(
+                        f"{describe(function)}: {type_} depends on {type_.symbols[0]}, "
+                        "and only fixed shapes can be compiled; replace it with a number"
+                    )
+        host = _HostBuilder(op)
+        for inner in op.body.block.ops:
+            host.lower(inner)
+        host.lowered.replace_original(rewriter)

@@ -1,0 +1,1 @@
+"""From low TIR to LLVM IR, object code and a shared library."""

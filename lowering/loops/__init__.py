@@ -1,0 +1,1 @@
+"""From stages and their schedule to loop nests."""

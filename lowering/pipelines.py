@@ -1,0 +1,241 @@
+"""The whole lowering, as one list of passes for each level."""
+
+import enum
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from stepwell.dialects import relay, te, tir
+from stepwell.dialects.module import PARAMS, functions, public_functions, target_of
+from stepwell.dialects.text import default_context, print_module
+from stepwell.lowering.host import is_fused, is_graph
+from stepwell.lowering.llvm.emit import EmitLlvmPass
+from stepwell.lowering.relay_to_te import RelayToTePass
+from stepwell.lowering.schedules.default import DefaultSchedulePass
+from stepwell.lowering.signatures import holds_stages
+from stepwell.lowering.te_to_tir import TeToTirPass
+from stepwell.passes.relay.cse import CsePass
+from stepwell.passes.relay.dce import DcePass
+from stepwell.passes.relay.expand_conv_transpose import ExpandConvTransposePass
+from stepwell.passes.relay.fold_constants import FoldConstantsPass
+from stepwell.passes.relay.fold_scales import FoldScalesPass
+from stepwell.passes.relay.fuse_ops import FuseOpsPass
+from stepwell.passes.relay.lift_weights import LiftWeightsPass
+from stepwell.passes.relay.pack_layouts import PackLayoutsPass
+from stepwell.passes.relay.plan_memory import PlanMemoryPass
+from stepwell.passes.relay.propagate_layouts import PropagateLayoutsPass
+from stepwell.passes.relay.simplify_inference import SimplifyInferencePass
+from stepwell.passes.set_target import SetTargetPass
+from stepwell.passes.te.inline import InlinePass
+from stepwell.passes.tir.contract import ContractPass
+from stepwell.passes.tir.expand_math import ExpandMathPass
+from stepwell.passes.tir.flatten import FlattenPass
+from stepwell.passes.tir.outline_parallel import OutlineParallelPass
+from stepwell.passes.tir.partition_loops import PartitionLoopsPass
+from stepwell.passes.tir.place_storage import PlaceStoragePass
+from stepwell.passes.tir.scopes import is_parallel_loop
+from stepwell.passes.tir.simplify import SimplifyPass
+from stepwell.passes.tir.vectorize import VectorizePass
+from stepwell.support.errors import InternalError, StepwellError, TargetError, suggest
+from stepwell.targets.target import parse_target
+
+
+class Level(enum.IntEnum):
+    RELAY = enum.auto()
+    FUSED = enum.auto()
+    TE = enum.auto()
+    TIR = enum.auto()
+    LOW_TIR = enum.auto()
+    LLVM = enum.auto()
+
+
+class Step(NamedTuple):
+    run: ModulePass
+    from_level: int | None = None
+    """The lowest optimisation level that runs it; None if nothing compiles without it."""
+    otherwise: ModulePass | None = None
+    """What must run in its place when it is off."""
+
+
+STEPS: dict[Level, Sequence[Step]] = {
+    Level.FUSED: [
+        Step(SimplifyInferencePass()),
+        Step(FoldConstantsPass(), 1),
+        Step(CsePass(), 1),
+        Step(FoldScalesPass(), 3),  # before layouts, which would hide the channels
+        Step(ExpandConvTransposePass(), 2),
+        Step(PackLayoutsPass(), 2),
+        Step(PropagateLayoutsPass(), 2),
+        Step(FoldConstantsPass(), 1),
+        Step(CsePass(), 1),  # two consumers may each have packed one tensor
+        Step(DcePass(), 1),
+        Step(LiftWeightsPass()),  # after every pass that adds work on weights
+        Step(FuseOpsPass(), 1, otherwise=FuseOpsPass(max_ops=1)),
+    ],
+    Level.TE: [
+        Step(RelayToTePass()),
+        Step(DefaultSchedulePass(), 0),
+    ],
+    Level.TIR: [
+        Step(PlanMemoryPass(), 1),  # this late, so that editing the graph cannot outdate the plan
+        Step(InlinePass()),
+        Step(TeToTirPass()),
+        Step(SimplifyPass(), 0),
+        Step(PartitionLoopsPass(), 1),
+        Step(SimplifyPass(), 1),
+    ],
+    Level.LOW_TIR: [
+        Step(FlattenPass()),
+        Step(SimplifyPass(), 0),  # digits rejoin, which shows the vectoriser what is contiguous
+        Step(VectorizePass(), 0),
+        Step(ExpandMathPass(), 0),
+        Step(ContractPass(), 1),
+        Step(PlaceStoragePass()),  # while parallel loops are still loops
+        Step(OutlineParallelPass()),
+    ],
+    Level.LLVM: [Step(EmitLlvmPass())],
+}
+_ALL_STEPS = [step for steps in STEPS.values() for step in steps]
+PASSES: dict[str, type[ModulePass]] = {
+    type_.name: type_ for type_ in (SetTargetPass, *(type(step.run) for step in _ALL_STEPS))
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    target: str | None = None
+    """None keeps the target that the module names."""
+    opt_level: int = 3
+    disabled: frozenset[str] = frozenset()
+
+    def __post_init__(self) -> None:
+        if self.target is not None:
+            parse_target(self.target)
+        if self.opt_level not in range(4):
+            raise StepwellError(f"the optimisation level must be 0 to 3, not {self.opt_level}")
+        optional = {step.run.name for step in _ALL_STEPS if step.from_level is not None}
+        for name in sorted(self.disabled - optional):
+            if name in PASSES:
+                raise StepwellError(
+                    f"pass '{name}' cannot be disabled: nothing compiles without it"
+                )
+            raise StepwellError(
+                f"unknown pass '{name}'" + suggest(name, sorted(optional), list_up_to=99)
+            )
+
+    def passes_to(self, level: Level) -> Iterator[ModulePass]:
+        """The passes from the level before."""
+        for run, from_level, otherwise in STEPS[level]:
+            if from_level is None or (
+                self.opt_level >= from_level and run.name not in self.disabled
+            ):
+                yield run
+            elif otherwise is not None:
+                yield otherwise
+
+
+def level_of(module: ModuleOp) -> Level:
+    """The level of the module's least lowered part."""
+    if any(isinstance(op, tir.LlvmOp) for op in module.ops):
+        return Level.LLVM
+    if any(is_graph(function) and not is_fused(function) for function in functions(module)):
+        return Level.RELAY
+    level = Level.LOW_TIR
+    for function in functions(module):
+        types = (*function.function_type.inputs, *function.function_type.outputs)
+        if any(isinstance(type_, relay.TensorType) for type_ in types):
+            scheduled = holds_stages(function) and any(
+                isinstance(op, te.ScheduleOp) for op in function.walk()
+            )
+            level = min(level, Level.TE if scheduled or is_graph(function) else Level.FUSED)
+    placed = [PARAMS in function.attributes for function in public_functions(module)]
+    if not placed or not all(placed) or any(map(is_parallel_loop, module.walk())):
+        return min(level, Level.TIR)
+    return level
+
+
+def lower(
+    module: ModuleOp,
+    until: Level,
+    options: Options,
+    *,
+    after_pass: Callable[[ModulePass, ModuleOp], None] | None = None,
+    at_level: Callable[[Level, ModuleOp], None] | None = None,
+) -> None:
+    """Take the module from whatever level it is at to `until`."""
+    start, original = level_of(module), module.clone()
+    if options.target is not None:
+        if start is Level.LLVM and parse_target(options.target) != target_of(module):
+            raise TargetError(f"the module is already LLVM IR for '{target_of(module).text}'")
+        SetTargetPass(options.target).apply(default_context(), module)
+    for level in map(Level, range(start, until + 1)):
+        for step in options.passes_to(level) if level > start else ():
+            try:
+                step.apply(default_context(), module)
+            except StepwellError:
+                raise
+            except Exception as error:
+                raise internal_error(step.name, error, original, f"{options}") from error
+            if after_pass:
+                after_pass(step, module)
+        if at_level:
+            at_level(level, module)
+
+
+def internal_error(name: str, error: Exception, module: ModuleOp, settings: str) -> InternalError:
+    """Write a reproducer, and return the error that points to it."""
+    with tempfile.NamedTemporaryFile(
+        "w", prefix="stepwell-bug-", suffix=".mlir", delete=False
+    ) as file:
+        file.write(f"// Pass {name} fails on the way down from this module, with {settings}\n")
+        file.write(print_module(module, locations=True))
+    return InternalError(
+        f"internal error in pass '{name}': {type(error).__name__}: {str(error)[:300]}\n"
+        f"This is a bug in Stepwell. The file {file.name} reproduces it."
+    )
+
+
+@dataclass(frozen=True)
+class _Pipeline(ModulePass):
+    until: ClassVar[Level]
+    target: str | None = None
+    opt_level: int = 3
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        lower(op, self.until, Options(self.target, self.opt_level))
+
+
+class ToFused(_Pipeline):
+    """Optimise the Relay graph, and group its ops into kernels."""
+
+    name = "to-fused"
+    until = Level.FUSED
+
+
+class ToTe(_Pipeline):
+    """Lower to tensor expressions with schedules."""
+
+    name = "to-te"
+    until = Level.TE
+
+
+class ToTir(_Pipeline):
+    """Lower to loops over buffers."""
+
+    name = "to-tir"
+    until = Level.TIR
+
+
+class ToLowTir(_Pipeline):
+    """Lower to flat, vectorised loops with their storage placed, ready for `emit-llvm`."""
+
+    name = "to-low-tir"
+    until = Level.LOW_TIR
+
+
+PIPELINES: dict[str, type[ModulePass]] = {p.name: p for p in (ToFused, ToTe, ToTir, ToLowTir)}

@@ -1,0 +1,89 @@
+"""Writing schedule ops through method calls."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from xdsl.ir import Operation, SSAValue
+
+from stepwell.dialects import te
+from stepwell.dialects.locations import hint_name
+from stepwell.support.index import Index, ceildiv, product
+
+OpT = TypeVar("OpT", bound=Operation)
+
+
+@dataclass(frozen=True)
+class Loop:
+    handle: SSAValue
+    extent: Index
+    """Its length if the stage is computed whole."""
+
+    @property
+    def size(self) -> int:
+        """The extent for cost estimates, which take a symbolic one to be large."""
+        return estimate(self.extent)
+
+
+def estimate(extent: Index) -> int:
+    return extent if isinstance(extent, int) else 1024
+
+
+class Stage:
+    """One stage of a kernel. Primitives that would change nothing add no op."""
+
+    def __init__(self, op: te.ComputeOp, schedule: te.ScheduleOp) -> None:
+        self.op, self._schedule = op, schedule
+        axes = self._add(te.AxesOp(op.results[0])).results
+        for handle, axis in zip(axes, op.axes, strict=True):
+            handle.name_hint = axis.name_hint
+        loops = list(map(Loop, axes, op.extents))
+        self.spatial, self.reduced = loops[: len(op.shape)], loops[len(op.shape) :]
+        self._order = loops
+
+    def _add(self, op: OpT) -> OpT:
+        op.location = self.op.location
+        self._schedule.body.block.add_op(op)
+        return op
+
+    def _replace(self, old: Sequence[Loop], *new: Loop) -> None:
+        first = self._order.index(old[0])
+        self._order = [*self._order[:first], *new, *self._order[first + len(old) :]]
+
+    def split(self, loop: Loop, factor: int) -> tuple[Loop, Loop]:
+        op = self._add(te.SplitOp(loop.handle, factor))
+        hint_name(op.outer, f"{loop.handle.name_hint or 'i'}.o")
+        hint_name(op.inner, f"{loop.handle.name_hint or 'i'}.i")
+        parts = Loop(op.outer, ceildiv(loop.extent, factor)), Loop(op.inner, factor)
+        self._replace([loop], *parts)
+        return parts
+
+    def fuse(self, loops: Sequence[Loop]) -> Loop:
+        if len(loops) == 1:
+            return loops[0]
+        op = self._add(te.FuseOp(*(loop.handle for loop in loops)))
+        hint_name(op.fused, "_".join(loop.handle.name_hint or "i" for loop in loops))
+        self._replace(loops, fused := Loop(op.fused, product(loop.extent for loop in loops)))
+        return fused
+
+    def make_innermost(self, *loops: Loop) -> None:
+        """Move these loops, in this order, inside all the others."""
+        order = [loop for loop in self._order if loop not in loops] + list(loops)
+        if moved := [new.handle for old, new in zip(self._order, order, strict=True) if old != new]:
+            self._add(te.ReorderOp(*moved))
+        self._order = order
+
+    def parallel(self, loop: Loop) -> None:
+        self._add(te.ParallelOp(loop.handle))
+
+    def vectorize(self, loop: Loop) -> None:
+        self._add(te.VectorizeOp(loop.handle))
+
+    def unroll(self, *loops: Loop) -> None:
+        for loop in loops:
+            self._add(te.UnrollOp(loop.handle))
+
+    def compute_at(self, loop: Loop) -> None:
+        self._add(te.ComputeAtOp(self.op.results[0], loop.handle))

@@ -1,0 +1,102 @@
+"""Give every kernel that has no schedule its default one."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
+from xdsl.rewriter import InsertPoint
+
+from stepwell.dialects import te
+from stepwell.dialects.module import target_of
+from stepwell.dialects.relay.views import results_of
+from stepwell.lowering.operators.stages import Tag
+from stepwell.lowering.schedules.builder import Stage
+from stepwell.lowering.schedules.generic import schedule_alone, schedule_tiled
+from stepwell.lowering.schedules.products import schedule_conv, schedule_matmul
+from stepwell.passes.rewriting import rewrite
+from stepwell.support.index import ravel, variable
+from stepwell.targets.target import CpuTarget
+
+
+def _tag(stage: Stage) -> str | None:
+    return None if stage.op.tag is None else stage.op.tag.data
+
+
+def _follows(output: te.ComputeOp, anchor: te.ComputeOp) -> bool:
+    """Whether the stages from `anchor` to `output` are element-wise, so that they can share tiles."""
+    assert anchor.parent is not None
+    reached = {anchor}
+    for stage in anchor.parent.ops:
+        if not isinstance(stage, te.ComputeOp):
+            continue
+        for read in stage.reads:
+            if isinstance(source := read.tensor.owner, te.ComputeOp) and source in reached:
+                if stage.is_reduction:
+                    return False
+                own = ravel([variable(axis) for axis in stage.axes], stage.shape)
+                if stage.axis_facts().simplify(ravel(read.indices, source.shape) - own) != 0:
+                    return False
+                reached.add(stage)
+    return output in reached
+
+
+def _only_reader(stage: Stage, reader: Stage) -> bool:
+    users = [use.operation for use in stage.op.results[0].uses]
+    return all(reader.op.is_ancestor(user) for user in users if isinstance(user, te.ReadOp))
+
+
+@dataclass
+class ScheduleKernel(RewritePattern):
+    target: CpuTarget
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: func.FuncOp, rewriter: PatternRewriter) -> None:
+        ops = [] if op.is_declaration else list(op.body.block.ops)
+        computes = [inner for inner in ops if isinstance(inner, te.ComputeOp)]
+        if not computes or any(isinstance(inner, te.ScheduleOp) for inner in ops):
+            return
+        schedule = rewriter.insert(te.ScheduleOp(), InsertPoint.before(ops[-1]))
+        returned = {value.owner for value in results_of(op.body.block)}
+        stored = []
+        for compute in computes:
+            if compute in returned or compute.is_reduction or compute.tag is not None:
+                stored.append(compute)
+            else:
+                schedule.body.block.add_op(te.ComputeInlineOp(compute.results[0]))
+        stages = [Stage(compute, schedule) for compute in stored]
+        if len(returned) == 1 and len(stages) > 1 and stages[-1].op in returned:
+            stages = self._schedule_anchor(stages)
+        for stage in stages:
+            schedule_alone(stage, self.target)
+
+    def _schedule_anchor(self, stages: list[Stage]) -> list[Stage]:
+        """Schedule the last reduction with the output, if it can be. Returns the other stages."""
+        *others, anchor, output = stages
+        if not anchor.op.is_reduction or not _follows(output.op, anchor.op):
+            return stages
+        shape, final, reads = anchor.op.shape, output.op.shape, anchor.op.reads
+        packed = len(reads) == 2 and len(shape) >= 3 and isinstance(shape[-1], int)
+        flat = len(shape) == 4 and (shape[:2], shape[-1]) == (final[:2], final[-1])
+        if _tag(anchor) == Tag.CONV and packed and len(shape) >= 4 and (shape == final or flat):
+            staged = others and _tag(others[-1]) == Tag.STAGING and _only_reader(others[-1], anchor)
+            schedule_conv(output, anchor, others.pop() if staged else None, self.target)
+        elif shape != final:
+            return stages
+        elif _tag(anchor) == Tag.MATMUL and packed:
+            schedule_matmul(output, anchor, self.target)
+        else:
+            schedule_tiled(output, anchor, self.target)
+        return others
+
+
+@dataclass(frozen=True)
+class DefaultSchedulePass(ModulePass):
+    """Add a `te.schedule` to each kernel that has none."""
+
+    name = "te-default-schedule"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        rewrite(op, ScheduleKernel(target_of(op)), repeat=False)

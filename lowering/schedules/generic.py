@@ -1,0 +1,95 @@
+"""A schedule for any stage: vectors along the last axis, threads along the first."""
+
+import math
+from collections.abc import Sequence
+
+from stepwell.dialects import relay
+from stepwell.lowering.operators.stages import Tag
+from stepwell.lowering.schedules.builder import Loop, Stage
+from stepwell.targets.target import CpuTarget
+
+_LEAST_PARALLEL_WORK = 1 << 15
+"""Fewer element operations than this take about as long as handing them to other threads."""
+_TASKS_PER_CORE = 8
+_MOST_UNROLLED_TAPS = 9
+_LONGEST_UNROLLED_ROW = 7
+
+
+def work_of(stage: Stage) -> int:
+    return math.prod(loop.size for loop in stage.spatial + stage.reduced)
+
+
+def parallelize(stage: Stage, loops: Sequence[Loop], work: int, target: CpuTarget) -> list[Loop]:
+    """Share just enough of these adjacent loops among threads. Returns the loops that result."""
+    if work < _LEAST_PARALLEL_WORK or math.prod(loop.size for loop in loops) < 2:
+        return list(loops)
+    count = 1
+    while (
+        count < len(loops)
+        and math.prod(x.size for x in loops[:count]) < _TASKS_PER_CORE * target.cores
+    ):
+        count += 1
+    stage.parallel(tasks := stage.fuse(loops[:count]))
+    return [tasks, *loops[count:]]
+
+
+def _long_axes(stage: Stage) -> list[int]:
+    return [axis for axis, loop in enumerate(stage.spatial) if loop.extent != 1]
+
+
+def _cut(stage: Stage, loop: Loop, length: int) -> tuple[list[Loop], Loop]:
+    """A loop of at most `length` iterations, and the one outside it if there must be one."""
+    if isinstance(loop.extent, int) and loop.extent <= length:
+        return [], loop
+    outer, inner = stage.split(loop, length)
+    return [outer], inner
+
+
+def _lanes(stage: Stage, target: CpuTarget) -> int:
+    # Narrow types mostly come from float32 or go to it, so they get no more lanes than it has.
+    return target.lanes(max(relay.tensor_type(stage.op.results[0]).dtype.itemsize, 4))
+
+
+def schedule_alone(stage: Stage, target: CpuTarget, *, threaded: bool = True) -> None:
+    """For a stage that stores its own result."""
+    if not (axes := _long_axes(stage)):
+        return
+    *outer, last = (stage.spatial[axis] for axis in axes)
+    steps, vector = _cut(stage, last, _lanes(stage, target))
+    stage.make_innermost(*outer, *steps, *stage.reduced, vector)
+    stage.vectorize(vector)
+    if threaded:
+        parallelize(stage, outer + steps, work_of(stage), target)
+
+
+def schedule_tiled(output: Stage, anchor: Stage, target: CpuTarget) -> None:
+    """For a reduction and the stage that finishes it: a few vectors are accumulated at a time."""
+    if not (axes := _long_axes(output)):
+        return
+    tiled, outer = axes[-2:], [output.spatial[axis] for axis in axes[:-2]]
+    lengths = [_row_length(output.spatial[tiled[0]].size, target), _lanes(output, target)]
+    tile = []
+    for axis, length in zip(tiled, lengths[-len(tiled) :], strict=True):
+        steps, inner = _cut(output, output.spatial[axis], length)
+        outer += steps
+        tile.append(inner)
+    output.make_innermost(*outer, *tile)
+    if outer:
+        anchor.compute_at(parallelize(output, outer, work_of(anchor), target)[-1])
+    accumulators = [anchor.spatial[axis] for axis in tiled]
+    anchor.make_innermost(*anchor.reduced, *accumulators)
+    for stage, (*rows, vector) in ((output, tile), (anchor, accumulators)):
+        stage.unroll(*rows)
+        stage.vectorize(vector)
+    if anchor.op.tag is not None and anchor.op.tag.data == Tag.WINDOW:
+        # Neighbouring windows share loads, and their padding tests fold, once taps are unrolled.
+        if math.prod(loop.size for loop in anchor.reduced) <= _MOST_UNROLLED_TAPS:
+            anchor.unroll(*anchor.reduced)
+        elif anchor.reduced[-1].size <= _LONGEST_UNROLLED_ROW:
+            anchor.unroll(anchor.reduced[-1])
+
+
+def _row_length(extent: int, target: CpuTarget) -> int:
+    """Enough independent sums to hide their latency, leaving most registers for the operands."""
+    most = target.vector_registers // 4
+    return min(range(most, most // 2, -1), key=lambda length: -extent % length)

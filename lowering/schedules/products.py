@@ -1,0 +1,92 @@
+"""Schedules for packed convolutions and matrix products.
+
+Both have three levels. A register tile accumulates a few pixels of a few vectors of outputs. The
+weights of one tile are reused across a band of pixels. The band's input is sized to stay in the L2
+cache while all the weights pass over it.
+"""
+
+import math
+from collections.abc import Sequence
+
+from stepwell.dialects import relay, te
+from stepwell.lowering.schedules.builder import Loop, Stage, estimate
+from stepwell.lowering.schedules.generic import parallelize, schedule_alone, work_of
+from stepwell.lowering.schedules.register_tile import choose_register_tile
+from stepwell.targets.target import CpuTarget
+
+_L2_SHARE_OF_BAND = 1 / 4
+_BANDS_PER_CORE = 4
+_MOST_UNROLLED_CHANNELS = 4
+
+
+def _bytes(read: te.ReadOp) -> int:
+    type_ = relay.tensor_type(read.tensor)
+    return estimate(type_.size) * type_.dtype.itemsize
+
+
+def _band_length(rows: int, images: int, anchor: Stage, target: CpuTarget) -> int:
+    """How many of an image's `rows` to finish, for all outputs, before moving on."""
+    data_bytes, weight_bytes = map(_bytes, anchor.op.reads)
+    bands = math.ceil(data_bytes / images / (target.l2_bytes * _L2_SHARE_OF_BAND))
+    if weight_bytes <= target.l2_bytes * _L2_SHARE_OF_BAND:
+        # Weights this small stay in cache too, so more bands cost nothing and feed more threads.
+        bands = max(bands, math.ceil(_BANDS_PER_CORE * target.cores / images))
+    return max(math.ceil(rows / max(bands, 1)), 1)
+
+
+def _schedule_product(
+    output: Stage,
+    anchor: Stage,
+    staging: Stage | None,
+    loops: tuple[Sequence[Loop], Loop, Sequence[Loop]],
+    accumulators: tuple[Loop, Loop],
+    target: CpuTarget,
+) -> None:
+    """`loops` are the output's images, blocks and pixels; `accumulators` the anchor's last two."""
+    images, blocks, (*lines, line) = loops
+    tile = choose_register_tile(line.size, blocks.size, target)
+    block_step, tile_blocks = output.split(blocks, tile.vectors)
+    line_step, tile_pixels = output.split(line, tile.rows)
+    rows, *within_row = [*lines, line_step]
+    count = max(math.prod(loop.size for loop in images), 1)
+    band, band_rows = output.split(rows, _band_length(rows.size, count, anchor, target))
+
+    inner = [band_rows, *within_row]
+    lanes = output.spatial[-1]
+    output.make_innermost(*images, band, block_step, *inner, tile_blocks, tile_pixels, lanes)
+    output.unroll(tile_blocks, tile_pixels)
+    output.vectorize(lanes)
+    if count * band.size >= _BANDS_PER_CORE * target.cores * 0.75:
+        bands = parallelize(output, [output.fuse([*images, band])], work_of(anchor), target)
+        if staging:
+            staging.compute_at(bands[-1])
+            schedule_alone(staging, target, threaded=False)
+    else:
+        inner = parallelize(output, [*images, band, block_step, *inner], work_of(anchor), target)
+        if staging:
+            schedule_alone(staging, target)
+
+    anchor.compute_at(inner[-1])
+    anchor.make_innermost(*accumulators, anchor.spatial[-1])
+    anchor.unroll(*accumulators)
+    anchor.vectorize(anchor.spatial[-1])
+
+
+def schedule_conv(output: Stage, anchor: Stage, staging: Stage | None, target: CpuTarget) -> None:
+    batch, blocks, *pixels, _ = output.spatial
+    if len(anchor.spatial) < len(output.spatial):
+        pixels = [output.fuse(pixels)]
+    channels = anchor.reduced[-1]
+    block = estimate(relay.tensor_type(anchor.op.reads[0].tensor).shape[-1])
+    if channels.size > block > 1:
+        anchor.split(channels, block)
+    elif channels.size <= _MOST_UNROLLED_CHANNELS:
+        anchor.unroll(channels)
+    accumulators = anchor.spatial[-2], anchor.spatial[1]
+    _schedule_product(output, anchor, staging, ([batch], blocks, pixels), accumulators, target)
+
+
+def schedule_matmul(output: Stage, anchor: Stage, target: CpuTarget) -> None:
+    *batch, rows, blocks, _ = output.spatial
+    accumulators = anchor.spatial[-3], anchor.spatial[-2]
+    _schedule_product(output, anchor, None, (batch, blocks, [rows]), accumulators, target)

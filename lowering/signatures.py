@@ -1,0 +1,60 @@
+"""From functions on tensors to functions on buffers, which take their results as arguments."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects import func
+from xdsl.ir import Block, Region, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter
+
+from stepwell.dialects import relay, te, tir
+from stepwell.dialects.locations import describe, hint_name
+from stepwell.dialects.module import (
+    INPUTS,
+    OUTPUTS,
+    is_private,
+    names_attribute,
+    set_names_attribute,
+)
+from stepwell.dialects.relay.views import results_of
+from stepwell.support.errors import IRError
+
+
+def holds_stages(function: func.FuncOp) -> bool:
+    return any(isinstance(op, te.ComputeOp) for block in function.body.blocks for op in block.ops)
+
+
+def buffer_for(value: SSAValue) -> tir.BufferType:
+    return tir.BufferType(*relay.tensor_type(value).data)
+
+
+class BufferFunction:
+    """The replacement of a function, while its body is being filled in."""
+
+    def __init__(self, function: func.FuncOp) -> None:
+        self._function = function
+        self.results: Sequence[SSAValue] = results_of(function.body.block)
+        tensors = [*function.args, *self.results]
+        if not all(isinstance(value.type, relay.TensorType) for value in tensors):
+            raise IRError(f"{describe(function)}: must take and return only tensors")
+        self.block = Block(arg_types=map(buffer_for, tensors))
+        for tensor, buffer in zip(tensors, self.block.args, strict=True):
+            hint_name(buffer, tensor.name_hint)
+        count = len(function.args)
+        self.inputs: dict[SSAValue, SSAValue] = dict(
+            zip(function.args, self.block.args, strict=False)
+        )
+        self.outputs = self.block.args[count:]
+
+    def replace_original(self, rewriter: PatternRewriter) -> None:
+        old = self._function
+        self.block.add_op(func.ReturnOp())
+        signature = (self.block.arg_types, [])
+        new = func.FuncOp(old.sym_name.data, signature, Region(self.block), old.sym_visibility)
+        new.attributes = dict(old.attributes)
+        for key, stem, values in ((INPUTS, "input", old.args), (OUTPUTS, "output", self.results)):
+            names = names_attribute(old, key)
+            if names is None and not is_private(old):
+                set_names_attribute(new, key, [f"{stem}_{n}" for n in range(len(values))])
+            elif names is not None and len(names) != len(values):
+                raise IRError(f"{describe(old)}: {key} must list {len(values)} names")
+        rewriter.replace(old, new)

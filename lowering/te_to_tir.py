@@ -1,0 +1,51 @@
+"""Apply each kernel's schedule, and write out the loops."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
+
+from stepwell.dialects import te
+from stepwell.dialects.locations import describe
+from stepwell.lowering.host import LowerGraph
+from stepwell.lowering.loops.bounds import infer_bounds
+from stepwell.lowering.loops.nests import NestBuilder
+from stepwell.lowering.loops.replay import replay
+from stepwell.lowering.signatures import BufferFunction, holds_stages
+from stepwell.passes.rewriting import rewrite
+from stepwell.support.errors import IRError
+
+
+class LowerKernel(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: func.FuncOp, rewriter: PatternRewriter) -> None:
+        if not holds_stages(op):
+            return
+        for inner in op.body.block.ops:
+            if not isinstance(inner, te.ComputeOp | te.ScheduleOp | func.ReturnOp):
+                raise IRError(f"{describe(inner)}: a kernel can hold only stages and a schedule")
+        lowered = BufferFunction(op)
+        buffers = lowered.inputs | dict(zip(lowered.results, lowered.outputs, strict=True))
+        if len(buffers) != len(lowered.block.args):
+            raise IRError(f"{describe(op)}: each result must come from a stage of its own")
+        stages = replay(op.body.block)
+        infer_bounds(stages)
+        nests = NestBuilder(stages, buffers)
+        for stage in stages:
+            if stage.site is None:
+                nests.emit_stage(stage, lowered.block)
+        lowered.replace_original(rewriter)
+
+
+@dataclass(frozen=True)
+class TeToTirPass(ModulePass):
+    """Lower each kernel from tensor expressions to loops, and each graph to calls on buffers."""
+
+    name = "te-to-tir"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        rewrite(op, LowerGraph(), repeat=False)  # first, while its calls can see tensor kernels
+        rewrite(op, LowerKernel(), repeat=False)

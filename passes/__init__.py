@@ -1,0 +1,1 @@
+"""Rewrites that stay within one level, one pass a file."""

@@ -1,0 +1,116 @@
+"""Deciding which ops share a kernel.
+
+A group has one result, and at most one anchor. First each anchor takes the element-wise ops that
+follow it. Then every other op joins its consumers, if that computes none of its elements twice.
+"""
+
+import heapq
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from stepwell.dialects import relay
+from stepwell.dialects.relay import FusionKind
+
+_INLINABLE = (FusionKind.ELEMENTWISE, FusionKind.MOVEMENT)
+
+
+@dataclass(eq=False)
+class Group:
+    ops: list[relay.RelayOp] = field(default_factory=list)
+    """In program order; the last gives the result."""
+
+
+class _Access(NamedTuple):
+    """How a kernel reads a value. Reads with equal `site`s are at the same indices."""
+
+    group: Group
+    site: Hashable
+    repeats: bool
+    """Whether an element may be read more than once."""
+
+
+def find_groups(block: Block, max_ops: int) -> list[Group]:
+    """Every computing op of the block in exactly one group, except reshapes that stay views."""
+    grouper = _Grouper(block, max_ops)
+    ops = [op for op in block.ops if isinstance(op, relay.RelayOp)]
+    for op in reversed(ops):
+        if op.FUSION is FusionKind.ANCHOR:
+            grouper.start_group(grouper.with_epilogue(op))
+    for op in reversed(ops):
+        if op.FUSION is not FusionKind.SOURCE and op not in grouper.access:
+            if not grouper.join_consumers(op) and not isinstance(op, relay.ReshapeOp):
+                grouper.start_group([op])
+    for group in grouper.groups:
+        group.ops.sort(key=grouper.position.__getitem__)
+    return sorted(grouper.groups, key=lambda group: grouper.position[group.ops[-1]])
+
+
+class _Grouper:
+    def __init__(self, block: Block, max_ops: int) -> None:
+        self.max_ops = max_ops
+        self.ops = list(block.ops)
+        self.position = {op: position for position, op in enumerate(self.ops)}
+        self.groups: list[Group] = []
+        self.access: dict[Operation, _Access] = {}
+
+    def start_group(self, ops: list[relay.RelayOp]) -> None:
+        self.groups.append(group := Group(ops))
+        self.access |= dict.fromkeys(ops, _Access(group, None, False))
+
+    def with_epilogue(self, anchor: relay.RelayOp) -> list[relay.RelayOp]:
+        """The anchor and the longest run of element-wise ops after it that has one result."""
+        run, closed = [anchor], 1
+        waiting = sorted({self.position[use.operation] for use in anchor.result.uses})
+        while waiting and len(run) < self.max_ops:
+            op = self.ops[heapq.heappop(waiting)]
+            if not isinstance(op, relay.ElementwiseOp) or op in self.access:
+                break
+            if op.type.shape != anchor.type.shape:
+                break
+            run.append(op)
+            if not waiting:
+                closed = len(run)
+            for position in {self.position[use.operation] for use in op.result.uses} - set(waiting):
+                heapq.heappush(waiting, position)
+        return run[:closed]
+
+    def join_consumers(self, op: relay.RelayOp) -> bool:
+        accesses = {self._access_by(use.operation, use.index) for use in op.result.uses}
+        access = accesses.pop() if len(accesses) == 1 else None
+        if access is None or op.FUSION not in _INLINABLE or len(access.group.ops) >= self.max_ops:
+            return False
+        if access.repeats and op.FUSION is not FusionKind.MOVEMENT:
+            return False
+        if isinstance(op, relay.ReshapeOp) and not self._will_follow(op.input):
+            return False  # as a view it is free, and keeps the kernel's indices simple
+        access.group.ops.append(op)
+        self.access[op] = access
+        return True
+
+    def _will_follow(self, value: SSAValue) -> bool:
+        op = value.owner
+        free = isinstance(op, relay.RelayOp) and op not in self.access and op.FUSION in _INLINABLE
+        return free and value.has_one_use()
+
+    def _access_by(self, user: Operation, operand: int) -> _Access | None:
+        """How `user`'s kernel would read this operand, if it can compute it on the way."""
+        if user not in self.access or not isinstance(user, relay.RelayOp):
+            return None
+        group, site, repeats = self.access[user]
+        type_ = user.input_types[operand]
+        if user.FUSION is FusionKind.ELEMENTWISE and type_.shape == user.type.shape:
+            return _Access(group, site, repeats)
+        if user.FUSION in _INLINABLE:
+            return _Access(group, (user, operand), repeats or _repeats_operand(user, operand))
+        if user.ABSORBS_INPUT and operand == 0:
+            return _Access(group, (user, operand), False)
+        return None
+
+
+def _repeats_operand(op: relay.RelayOp, operand: int) -> bool:
+    if isinstance(op, relay.PadOp):
+        return operand == 1 or op.mode.data != "constant"
+    return isinstance(op, relay.ElementwiseOp | relay.BroadcastToOp | relay.TakeOp)

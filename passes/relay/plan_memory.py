@@ -1,0 +1,59 @@
+"""Give each intermediate tensor a place in one arena, reusing the memory of dead ones."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, SSAValue
+from xdsl.passes import ModulePass
+
+from stepwell.dialects import relay
+from stepwell.dialects.module import public_functions
+from stepwell.dialects.relay.views import results_of, storage_of
+from stepwell.support.memory import align
+
+UNPLANNED = -1
+
+
+def _last_uses(block: Block) -> dict[SSAValue, int]:
+    return {storage_of(o): position for position, op in enumerate(block.ops) for o in op.operands}
+
+
+def _lowest_gap(live: dict[SSAValue, range], size: int) -> int:
+    """Low addresses first: they were used last, and are likely still in cache."""
+    offset = 0
+    for taken in sorted(live.values(), key=lambda place: place.start):
+        if taken.start - offset >= size:
+            break
+        offset = max(offset, taken.stop)
+    return offset
+
+
+def _plan(block: Block) -> None:
+    returned = set(map(storage_of, results_of(block)))
+    last_uses = _last_uses(block)
+    live: dict[SSAValue, range] = {}
+    for position, op in enumerate(block.ops):
+        if not isinstance(op, relay.CallOp):
+            continue
+        live = {
+            value: place for value, place in live.items() if last_uses.get(value, 0) >= position
+        }
+        for result in op.results:
+            type_ = relay.tensor_type(result)
+            if result not in returned and not type_.symbols:
+                offset = _lowest_gap(live, size := align(type_.static_bytes))
+                live[result] = range(offset, offset + size)
+        offsets = (live[result].start if result in live else UNPLANNED for result in op.results)
+        op.offsets = relay.IntsAttr(tuple(offsets))
+
+
+@dataclass(frozen=True)
+class PlanMemoryPass(ModulePass):
+    """Record on each call where its results live. Without a plan, none share memory."""
+
+    name = "relay-plan-memory"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in public_functions(op):
+            _plan(function.body.block)

@@ -1,0 +1,135 @@
+"""Decide where every buffer lives, so that a run allocates nothing.
+
+A small buffer goes on the stack, where LLVM can keep it in registers. A larger one goes in the
+thread's scratch memory if it is inside a parallel loop, and otherwise in a workspace that the
+function takes as a last argument. An entry also takes one buffer with all its parameters.
+"""
+
+from dataclasses import dataclass, field
+
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import DictionaryAttr, IntegerAttr, ModuleOp, StringAttr, i64
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+
+from stepwell.dialects import tir
+from stepwell.dialects.locations import describe
+from stepwell.dialects.module import PARAMS, functions, is_private
+from stepwell.passes.tir.scopes import is_parallel_loop
+from stepwell.support.errors import IRError
+from stepwell.support.memory import align
+
+
+@dataclass
+class _Arena:
+    """Places in a buffer whose size is known only once they are all chosen."""
+
+    size: int = 0
+    places: list[tuple[Operation, int, tir.BufferType]] = field(default_factory=list)
+
+    def place(self, op: Operation, offset: int, type_: tir.BufferType) -> int:
+        """Reserve memory for `op`, and return where it ends."""
+        if type_.symbols:
+            raise IRError(f"{describe(op)}: cannot reserve memory for {type_}, whose size varies")
+        self.places.append((op, offset, type_))
+        end = offset + align(type_.static_bytes)
+        self.size = max(self.size, end)
+        return end
+
+    def settle_in(self, buffer: SSAValue) -> None:
+        for op, offset, type_ in self.places:
+            view = tir.ViewOp(buffer, offset, type_)
+            view.location = op.location
+            if isinstance(op, func.CallOp):
+                assert op.parent is not None
+                op.parent.insert_op_before(view, op)
+                op.operands = [*op.operands, view.result]
+            else:
+                Rewriter.replace_op(op, view)
+
+
+class _Placer:
+    def __init__(self, module: ModuleOp, stack_bytes: int) -> None:
+        self._stack_bytes = stack_bytes
+        self._functions = {function.sym_name.data: function for function in functions(module)}
+        self._workspaces: dict[func.FuncOp, int | None] = {}
+
+    def place_function(self, function: func.FuncOp) -> int:
+        """Returns the size of the workspace that callers must now pass."""
+        if function in self._workspaces:
+            if (size := self._workspaces[function]) is None:
+                raise IRError(f"{describe(function)}: recursion is not supported")
+            return size
+        self._workspaces[function] = None
+        workspace = _Arena()
+        self._place_block(function.body.block, workspace, 0, False)
+        if not is_private(function):
+            _place_params(function)
+        if workspace.places or not is_private(function):
+            workspace.settle_in(_add_argument(function, "workspace", workspace.size))
+        self._workspaces[function] = workspace.size
+        return workspace.size
+
+    def _place_block(self, block: Block, arena: _Arena, top: int, in_parallel: bool) -> None:
+        for op in block.ops:
+            if isinstance(op, tir.AllocOp) and op.scope is None:
+                type_ = op.result.type
+                if not type_.symbols and type_.static_bytes <= self._stack_bytes:
+                    op.scope = StringAttr("stack")
+                else:
+                    top = arena.place(op, top, type_)
+            elif isinstance(op, func.CallOp):
+                callee = self._functions.get(op.callee.string_value())
+                if callee is None or not is_private(callee):
+                    raise IRError(f"{describe(op)}: {op.callee} must be private and have a body")
+                if size := self.place_function(callee):
+                    arena.place(op, top, tir.byte_buffer(size))  # free again after the call
+            elif is_parallel_loop(op) and not in_parallel:
+                self._place_scratch(op.regions[0].block)
+            else:
+                for region in op.regions:
+                    self._place_block(region.block, arena, top, in_parallel)
+
+    def _place_scratch(self, body: Block) -> None:
+        scratch = _Arena()
+        self._place_block(body, scratch, 0, True)
+        if scratch.places and body.first_op is not None:
+            body.insert_op_before(memory := tir.ScratchOp(scratch.size), body.first_op)
+            memory.result.name_hint = "scratch"
+            scratch.settle_in(memory.result)
+
+
+def _add_argument(function: func.FuncOp, name: str, size: int) -> SSAValue:
+    argument = function.body.block.insert_arg(tir.byte_buffer(size), len(function.args))
+    argument.name_hint = name
+    function.update_function_type()
+    return argument
+
+
+def _place_params(function: func.FuncOp) -> None:
+    """Lay parameters out in the order of use, so that a run reads them as one stream."""
+    params, offsets = _Arena(), dict[str, int]()
+    for op in function.walk():
+        if isinstance(op, tir.ParamOp):
+            params.place(op, offsets.setdefault(op.key.data, params.size), op.result.type)
+    params.settle_in(_add_argument(function, "params", params.size))
+    function.attributes[PARAMS] = DictionaryAttr(
+        {k: IntegerAttr(o, i64) for k, o in offsets.items()}
+    )
+
+
+@dataclass(frozen=True)
+class PlaceStoragePass(ModulePass):
+    """Put each buffer on the stack, in per-thread scratch memory, or in the workspace."""
+
+    name = "tir-place-storage"
+    stack_bytes: int = 4096
+    """The largest buffer to put on the stack."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        placer = _Placer(op, self.stack_bytes)
+        for function in functions(op):
+            if PARAMS not in function.attributes:
+                placer.place_function(function)

@@ -1,0 +1,12 @@
+"""The meaning of Relay in NumPy: the oracle for tests, and the evaluator of constants."""
+
+from stepwell.reference import elementwise, movement, reductions, windows  # noqa: F401
+from stepwell.reference.evaluate import (
+    Weights,
+    evaluate_op,
+    prepared_params,
+    read_weight,
+    run_module,
+)
+
+__all__ = ["Weights", "evaluate_op", "prepared_params", "read_weight", "run_module"]

@@ -1,0 +1,162 @@
+"""A loaded model, and the instances that run it."""
+
+import ctypes
+import math
+import os
+import threading
+import weakref
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from stepwell.runtime.library import Library
+from stepwell.runtime.machine import thread_count
+from stepwell.runtime.memory import allocate
+from stepwell.support.errors import InputError, StepwellError, suggest
+from stepwell.support.memory import align
+
+Array = NDArray[Any]
+_KINDS = {"f": "floating-point", "i": "integer", "u": "integer", "b": "boolean"}
+
+
+class TensorInfo(NamedTuple):
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    def allocate(self) -> Array:
+        return (
+            allocate(math.prod(self.shape) * self.dtype.itemsize)
+            .view(self.dtype)
+            .reshape(self.shape)
+        )
+
+    def check(self, value: ArrayLike) -> Array:
+        """`value` as an array that can be copied to this input with its meaning intact."""
+        try:
+            array = np.asarray(value)
+        except ValueError as error:
+            raise InputError(f"input '{self.name}' is not an array: {error}") from None
+        if _KINDS.get(array.dtype.kind) != _KINDS[self.dtype.kind]:
+            raise InputError(
+                f"input '{self.name}' must be {_KINDS[self.dtype.kind]} ({self.dtype}), "
+                f"but is {array.dtype}"
+            )
+        if array.shape != self.shape:
+            raise InputError(
+                f"input '{self.name}' must have shape {list(self.shape)}, but has {list(array.shape)}"
+            )
+        if self.dtype.kind in "iu" and array.size and not np.can_cast(array.dtype, self.dtype):
+            limits = np.iinfo(self.dtype)
+            if int(array.min()) < limits.min or int(array.max()) > limits.max:
+                raise InputError(f"input '{self.name}' has values that do not fit {self.dtype}")
+        return array
+
+
+def _tensors(entries: Sequence[Mapping[str, Any]]) -> list[TensorInfo]:
+    return [TensorInfo(e["name"], tuple(e["shape"]), np.dtype(e["dtype"])) for e in entries]
+
+
+class Executable:
+    """Code and parameters, which any number of instances share."""
+
+    def __init__(self, manifest: Mapping[str, Any], library: Library, params: Array) -> None:
+        self.manifest, self.library, self.params = manifest, library, params
+        self.inputs, self.outputs = _tensors(manifest["inputs"]), _tensors(manifest["outputs"])
+
+    def input_position(self, key: int | str) -> int:
+        names = [tensor.name for tensor in self.inputs]
+        if key in names:
+            return names.index(str(key))
+        if isinstance(key, str):
+            raise InputError(f"the model has no input '{key}'" + suggest(key, names))
+        if key not in range(len(names)):
+            raise InputError(f"the model has {len(names)} input(s), so none is numbered {key}")
+        return key
+
+
+class _Pool:
+    """An instance's threads. It holds the library, so that workers never outlive their code."""
+
+    def __init__(self, library: Library, threads: int, scratch_bytes: int) -> None:
+        self.library, self.lock = library, threading.RLock()
+        self._scratch = allocate(threads * align(scratch_bytes))
+        self.handle = library.create_pool(threads, self._scratch.ctypes.data, align(scratch_bytes))
+        if not self.handle:
+            raise MemoryError("cannot allocate the thread pool")
+        _POOLS.add(self)
+
+    def close(self) -> None:
+        with self.lock:
+            self.library.destroy_pool(self.handle)
+            self.handle = None
+
+
+_POOLS: weakref.WeakSet[_Pool] = weakref.WeakSet()
+
+
+def _unlock_after_fork() -> None:
+    """A thread that held a lock does not exist in the child."""
+    for pool in _POOLS:
+        pool.lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_unlock_after_fork)
+
+
+class Instance:
+    """One set of inputs, outputs, workspace and threads. Calls from several threads take turns."""
+
+    def __init__(self, executable: Executable, threads: int | None = None) -> None:
+        self.executable, memory = executable, executable.manifest["memory"]
+        self._inputs = [tensor.allocate() for tensor in executable.inputs]
+        self._outputs = [tensor.allocate() for tensor in executable.outputs]
+        self._buffers = [
+            *self._inputs,
+            *self._outputs,
+            executable.params,
+            allocate(memory["workspace"]),
+        ]
+        self._addresses = (ctypes.c_void_p * len(self._buffers))(
+            *(b.ctypes.data for b in self._buffers)
+        )
+        self._unset = {tensor.name for tensor in executable.inputs}
+        self._has_run = False
+        self.threads = threads or thread_count()
+        self._pool = _Pool(executable.library, self.threads, memory["scratch"])
+        weakref.finalize(self, self._pool.close)
+
+    def set_input(self, key: int | str, value: ArrayLike) -> None:
+        position = self.executable.input_position(key)
+        tensor = self.executable.inputs[position]
+        array = tensor.check(value)
+        with self._pool.lock, np.errstate(over="ignore"):
+            np.copyto(self._inputs[position], array, casting="unsafe")
+            self._unset.discard(tensor.name)
+
+    def run(self) -> None:
+        if self._unset:
+            raise InputError(f"input '{min(self._unset)}' has not been set")
+        self.run_unchecked()
+        self._has_run = True
+
+    def run_unchecked(self) -> None:
+        """Run with zeros for any input that was never set, as a timing may."""
+        with self._pool.lock:
+            if self._pool.handle is None:
+                raise StepwellError("the model cannot run while the interpreter exits")
+            if status := self._pool.library.run(self._addresses, self._pool.handle):
+                raise StepwellError(f"the model failed with status {status}")
+
+    def output(self, position: int) -> Array:
+        """A copy, which later runs leave alone."""
+        if position not in range(len(self._outputs)):
+            raise StepwellError(
+                f"the model has {len(self._outputs)} output(s), so none is numbered {position}"
+            )
+        if not self._has_run:
+            raise StepwellError("the model has no output until it has been run")
+        with self._pool.lock:
+            return self._outputs[position].copy()

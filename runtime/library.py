@@ -1,0 +1,72 @@
+"""A model's native code, loaded into this process."""
+
+import ctypes
+import functools
+import itertools
+import tempfile
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from stepwell.support.errors import ArchiveError
+
+_POINTER, _INT64 = ctypes.c_void_p, ctypes.c_int64
+_SIGNATURES = {
+    "stepwell_run": ctypes.CFUNCTYPE(ctypes.c_int32, _POINTER, _POINTER),
+    "stepwell_pool_create": ctypes.CFUNCTYPE(_POINTER, _INT64, _POINTER, _INT64),
+    "stepwell_pool_destroy": ctypes.CFUNCTYPE(None, _POINTER),
+}
+_serial_numbers = itertools.count()
+_jit_lock = threading.Lock()
+
+
+class Library:
+    """The three functions that every module exports. `owner` keeps their code mapped."""
+
+    def __init__(self, address_of: Callable[[str], Any], owner: object) -> None:
+        self._owner = owner
+        self.run, self.create_pool, self.destroy_pool = (
+            signature(address_of(name)) for name, signature in _SIGNATURES.items()
+        )
+
+
+def load_shared_library(code: bytes) -> Library:
+    with tempfile.TemporaryDirectory(prefix="stepwell-") as folder:
+        # The loader would take a path that it has seen before for the same library.
+        path = Path(folder, f"mod{next(_serial_numbers)}.so")
+        path.write_bytes(code)
+        try:
+            library = ctypes.CDLL(str(path))
+            return Library(
+                lambda name: ctypes.cast(getattr(library, name), _POINTER).value, library
+            )
+        except (OSError, AttributeError) as error:
+            raise ArchiveError(
+                f"cannot load the model's code: {error} (if the temporary folder forbids "
+                "executing files, set TMPDIR to one that allows it)"
+            ) from None
+
+
+@functools.cache
+def _jit() -> Any:
+    import llvmlite.binding as llvm
+
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.create_lljit_compiler()
+
+
+def load_object(code: bytes) -> Library:
+    """Link an object file in memory, with LLVM's JIT linker."""
+    import llvmlite.binding as llvm
+
+    builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+    for name in _SIGNATURES:
+        builder.export_symbol(name)
+    try:
+        with _jit_lock:
+            linked = builder.link(_jit(), f"stepwell{next(_serial_numbers)}")
+    except RuntimeError as error:
+        raise ArchiveError(f"cannot load the model's code: {error}") from None
+    return Library(linked.__getitem__, linked)

@@ -1,0 +1,83 @@
+"""The processors that `-mcpu` can name, and the features that `-mattr` can.
+
+Code is generated for an architecture's baseline plus the features listed here, and only tuned for
+the named processor. So the features that an archive records are all that its code can use.
+"""
+
+from dataclasses import dataclass
+
+KIB = 1024
+
+PREREQUISITES: dict[str, dict[str, tuple[str, ...]]] = {
+    "x86_64": {
+        "sse3": (),
+        "ssse3": ("sse3",),
+        "sse4.1": ("ssse3",),
+        "sse4.2": ("sse4.1",),
+        "avx": ("sse4.2",),
+        "avx2": ("avx",),
+        "fma": ("avx",),
+        "f16c": ("avx",),
+        "bmi2": (),
+        "avx512f": ("avx2", "fma", "f16c"),
+        "avx512vl": ("avx512f",),
+        "avx512bw": ("avx512f",),
+        "avx512dq": ("avx512f",),
+    },
+    "aarch64": {"neon": ()},
+}
+"""For each architecture, its features by LLVM's names, and the features each one implies."""
+
+BASELINE = {"x86_64": "x86-64", "aarch64": "generic"}
+
+
+@dataclass(frozen=True)
+class Processor:
+    features: tuple[str, ...]
+    l1_bytes: int = 32 * KIB
+    l2_bytes: int = 256 * KIB
+
+
+_SSE4 = ("sse4.2",)
+_AVX2 = ("avx2", "fma", "f16c", "bmi2")
+_AVX512 = ("avx512vl", "avx512bw", "avx512dq", "bmi2")
+_NEON = ("neon",)
+
+
+def _family(names: str, processor: Processor) -> dict[str, Processor]:
+    return dict.fromkeys(names.split(), processor)
+
+
+PROCESSORS: dict[str, dict[str, Processor]] = {
+    "x86_64": {
+        **_family("x86-64", Processor(())),
+        **_family("x86-64-v2 nehalem westmere", Processor(_SSE4)),
+        **_family("sandybridge ivybridge", Processor(("avx",))),
+        **_family("x86-64-v3 core-avx2 haswell broadwell skylake", Processor(_AVX2)),
+        **_family("alderlake raptorlake meteorlake", Processor(_AVX2, 48 * KIB, 1280 * KIB)),
+        **_family("znver1 znver2 znver3", Processor(_AVX2, 32 * KIB, 512 * KIB)),
+        **_family(
+            "x86-64-v4 skylake-avx512 cascadelake cooperlake znver4",
+            Processor(_AVX512, 32 * KIB, 1024 * KIB),
+        ),
+        **_family("icelake-client rocketlake", Processor(_AVX512, 48 * KIB, 512 * KIB)),
+        **_family("icelake-server tigerlake znver5", Processor(_AVX512, 48 * KIB, 1024 * KIB)),
+        **_family(
+            "sapphirerapids emeraldrapids graniterapids", Processor(_AVX512, 48 * KIB, 2048 * KIB)
+        ),
+    },
+    "aarch64": {
+        **_family("generic cortex-a53 cortex-a55 cortex-a72", Processor(_NEON)),
+        **_family("cortex-a76 cortex-a78", Processor(_NEON, 64 * KIB, 512 * KIB)),
+        **_family(
+            "neoverse-n1 neoverse-n2 neoverse-v1 neoverse-v2",
+            Processor(_NEON, 64 * KIB, 1024 * KIB),
+        ),
+        **_family("apple-m1 apple-m2 apple-m3 apple-m4", Processor(_NEON, 128 * KIB, 2048 * KIB)),
+    },
+}
+
+
+def with_prerequisites(architecture: str, features: set[str]) -> set[str]:
+    needed = {need for feature in features for need in PREREQUISITES[architecture][feature]}
+    return features if needed <= features else with_prerequisites(architecture, features | needed)

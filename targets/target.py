@@ -1,0 +1,142 @@
+"""Target strings, and the description of a CPU that schedules are computed from."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+
+import llvmlite.binding as llvm
+
+from stepwell.support import host
+from stepwell.support.errors import TargetError, suggest
+from stepwell.targets import cpus
+
+_OPTIONS = ("mcpu", "mtriple", "mattr", "num-cores")
+_DEFAULT_CORES = 8
+"""How many cores to divide work for when the machine is not this one."""
+
+
+@dataclass(frozen=True)
+class CpuTarget:
+    text: str
+    triple: str
+    architecture: str
+    system: str
+    cpu: str
+    features: frozenset[str]
+    l1_bytes: int
+    l2_bytes: int
+    cores: int
+
+    @property
+    def vector_bytes(self) -> int:
+        return 64 if "avx512f" in self.features else 32 if "avx" in self.features else 16
+
+    @property
+    def vector_registers(self) -> int:
+        return 32 if self.features & {"avx512f", "neon"} else 16
+
+    @property
+    def has_fma(self) -> bool:
+        return bool(self.features & {"fma", "neon"})
+
+    @property
+    def is_host_platform(self) -> bool:
+        return (self.architecture, self.system) == (host.architecture(), host.system())
+
+    def lanes(self, item_bytes: int) -> int:
+        return self.vector_bytes // item_bytes
+
+
+@functools.cache
+def parse_target(text: str) -> CpuTarget:
+    """`llvm [-mcpu=NAME] [-mtriple=TRIPLE] [-mattr=+a,-b] [-num-cores=N]`; bare, it is this CPU."""
+    options = _parse_options(text)
+    triple = options.get("mtriple", llvm.get_process_triple())
+    architecture = host.canonical_architecture(triple.split("-")[0])
+    system = "darwin" if "apple" in triple else "linux" if "linux" in triple else None
+    if architecture not in cpus.PROCESSORS or system is None:
+        raise TargetError(
+            f"unsupported triple '{triple}'; Stepwell generates code for x86_64 and aarch64, "
+            "on Linux and macOS (for example aarch64-linux-gnu)"
+        )
+    same_platform = (architecture, system) == (host.architecture(), host.system())
+    name = options.get("mcpu", cpus.BASELINE[architecture] if "mtriple" in options else "native")
+    if name == "native" and same_platform:
+        name, processor, cores = llvm.get_host_cpu_name(), _host_processor(), host.usable_cores()
+    else:
+        processor, cores = _named_processor(name, architecture), _DEFAULT_CORES
+    if (count := options.get("num-cores")) is not None:
+        if not count.isdecimal() or int(count) < 1:
+            raise TargetError(f"-num-cores must be a positive whole number, not '{count}'")
+        cores = int(count)
+    features = _edit_features(architecture, set(processor.features), options.get("mattr", ""))
+    return CpuTarget(
+        text=" ".join(text.split()),
+        triple=triple,
+        architecture=architecture,
+        system=system,
+        cpu=name,
+        features=frozenset(features),
+        l1_bytes=processor.l1_bytes,
+        l2_bytes=processor.l2_bytes,
+        cores=cores,
+    )
+
+
+def _parse_options(text: str) -> dict[str, str]:
+    kind, *words = text.split() or [""]
+    if kind != "llvm":
+        raise TargetError(f"unknown target '{kind}'" + suggest(kind, ["llvm"]))
+    options = {}
+    for word in words:
+        key, _, value = word.lstrip("-").partition("=")
+        if key not in _OPTIONS:
+            known = [f"-{option}" for option in _OPTIONS]
+            raise TargetError(f"unknown target option '-{key}'" + suggest(f"-{key}", known))
+        if not value:
+            raise TargetError(f"target option '{word}' needs a value, as in -{key}=VALUE")
+        options[key] = value
+    return options
+
+
+def _named_processor(name: str, architecture: str) -> cpus.Processor:
+    known = cpus.PROCESSORS[architecture]
+    if name in known:
+        return known[name]
+    for other, processors in cpus.PROCESSORS.items():
+        if name in processors:
+            raise TargetError(f"CPU '{name}' is {other}; add -mtriple={other}-linux-gnu")
+    raise TargetError(f"unknown {architecture} CPU '{name}'" + suggest(name, known, list_up_to=99))
+
+
+def _host_processor() -> cpus.Processor:
+    architecture = host.architecture()
+    known = cpus.PROCESSORS[architecture]
+    typical = known.get(llvm.get_host_cpu_name(), known[cpus.BASELINE[architecture]])
+    features = typical.features
+    if architecture == "x86_64":  # a virtual machine may hide some of its processor's features
+        present = llvm.get_host_cpu_features()
+        features = tuple(name for name in cpus.PREREQUISITES[architecture] if present.get(name))
+    return cpus.Processor(
+        features, host.cache_bytes(1) or typical.l1_bytes, host.cache_bytes(2) or typical.l2_bytes
+    )
+
+
+def _edit_features(architecture: str, features: set[str], edits: str) -> set[str]:
+    features = cpus.with_prerequisites(architecture, features)
+    known = cpus.PREREQUISITES[architecture]
+    for edit in filter(None, edits.split(",")):
+        name = edit.lstrip("+-")
+        if name not in known:
+            hint = suggest(name, known, list_up_to=99)
+            raise TargetError(f"unknown {architecture} feature '{name}' in -mattr{hint}")
+        if edit == "-neon":
+            raise TargetError("aarch64 code cannot be generated without neon")
+        if edit.startswith("-"):
+            features = {
+                f for f in features if name not in cpus.with_prerequisites(architecture, {f})
+            }
+        else:
+            features = cpus.with_prerequisites(architecture, features | {name})
+    return features

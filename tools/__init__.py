@@ -1,0 +1,1 @@
+"""The `stepwell` and `stepwell-opt` commands."""

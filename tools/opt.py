@@ -1,0 +1,167 @@
+"""The `stepwell-opt` command: read a module, run passes on it, and print it.
+
+It offers every dialect and pass that is registered with xDSL. It is not an `xDSLOptMain`, whose
+errors are tracebacks with the whole module attached, and whose output is not written atomically.
+"""
+
+import argparse
+import functools
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.universe import Universe
+from xdsl.utils.arg_spec import parse_pipeline
+from xdsl.utils.exceptions import ArgSpecParseError
+
+from stepwell import __version__
+from stepwell._building import native_op
+from stepwell._loading import decode_text, load_onnx, load_text
+from stepwell.dialects.module import target_of
+from stepwell.dialects.text import print_module
+from stepwell.dialects.verify import verify_module
+from stepwell.lowering.llvm.codegen import assembly
+from stepwell.lowering.pipelines import PASSES, PIPELINES, Level, Options, internal_error, lower
+from stepwell.support.errors import InputError, IRError, StepwellError, suggest
+from stepwell.support.files import read_bytes, write_text
+from stepwell.tools.console import (
+    ArgumentParser,
+    add_input_shapes,
+    parse_input_shapes,
+    refuse_overwriting,
+    report_errors,
+)
+
+_SEPARATOR = "// -----"
+
+
+def _parser() -> ArgumentParser:
+    rows = [
+        f"  {name:29}{(p.__doc__ or '').splitlines()[0]}"
+        for name, p in (PIPELINES | PASSES).items()
+    ]
+    parser = ArgumentParser(
+        prog="stepwell-opt",
+        description="Run passes on an ONNX model or on IR, and print the result.",
+        epilog="pipelines and passes (xDSL's own work too):\n" + "\n".join(rows),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument(
+        "file",
+        metavar="FILE",
+        nargs="?",
+        default="-",
+        help=".onnx or IR text (default: standard input)",
+    )
+    parser.add_argument(
+        "-p", "--passes", default="", help="such as 'to-te{target=\"llvm -mcpu=znver3\"},te-inline'"
+    )
+    parser.add_argument(
+        "-t",
+        "--target",
+        choices=("mlir", "llvm-ir", "asm"),
+        default="mlir",
+        help="what to print; the last two finish the lowering",
+    )
+    parser.add_argument("-o", "--output-file", help="default: standard output")
+    add_input_shapes(parser)
+    for flag, text in (
+        ("--print-debuginfo", "print locations, such as the ONNX node of each op"),
+        ("--print-op-generic", "print ops in MLIR's generic form"),
+        ("--split-input-file", f"treat the parts between '{_SEPARATOR}' lines as separate modules"),
+        ("--verify-diagnostics", "print errors as output, and carry on"),
+    ):
+        parser.add_argument(flag, action="store_true", help=text)
+    parser.add_argument("--version", action="version", version=f"stepwell-opt {__version__}")
+    return parser
+
+
+def _parse_passes(text: str, known: dict[str, Callable[[], type[ModulePass]]]) -> list[ModulePass]:
+    try:
+        specs = list(parse_pipeline(text))
+    except ArgSpecParseError as error:
+        raise StepwellError(f"cannot read the list of passes:\n{str(error).strip()}") from None
+    passes = []
+    for spec in specs:
+        if spec.name not in known:
+            hint = suggest(spec.name, known) or "; --help lists them"
+            raise StepwellError(f"unknown pass '{spec.name}'{hint}")
+        try:
+            passes.append(known[spec.name]().from_spec(spec))
+        except ValueError as error:
+            raise StepwellError(f"wrong options for pass '{spec.name}': {error}") from None
+    return passes
+
+
+def _loaders(arguments: argparse.Namespace, context: Context) -> Iterator[Callable[[], ModuleOp]]:
+    shapes, path = parse_input_shapes(arguments.input_shapes), arguments.file
+    if Path(path).suffix.lower() == ".onnx":
+        yield lambda: load_onnx(path, shapes)[0]
+        return
+    if shapes:
+        raise InputError("--input-shapes is for ONNX models; the shapes in IR are already fixed")
+    name = "<stdin>" if path == "-" else path
+    text, line = (
+        decode_text(sys.stdin.buffer.read() if path == "-" else read_bytes(path, IRError), name),
+        1,
+    )
+    for part in text.split(_SEPARATOR) if arguments.split_input_file else [text]:
+        yield functools.partial(load_text, part, name, Path(path).parent, context, line)
+        line += part.count("\n")
+
+
+def _apply(step: ModulePass, context: Context, module: ModuleOp) -> None:
+    original = module.clone()
+    try:
+        step.apply(context, module)
+    except StepwellError:
+        raise
+    except Exception as error:
+        raise internal_error(step.name, error, original, f"-p '{step.spec()}'") from error
+    verify_module(module)
+
+
+def _render(module: ModuleOp, arguments: argparse.Namespace) -> str:
+    if arguments.target != "mlir":
+        lower(module, Level.LLVM, Options())
+        text = native_op(module).text.data
+        return text if arguments.target == "llvm-ir" else assembly(text, target_of(module))
+    return print_module(
+        module, locations=arguments.print_debuginfo, generic=arguments.print_op_generic
+    )
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    universe, context, outputs = Universe.get_multiverse(), Context(), []
+    for name, factory in universe.all_dialects.items():
+        context.register_dialect(name, factory)
+    passes = _parse_passes(arguments.passes, universe.all_passes)
+    if arguments.output_file is not None and Path(arguments.file).suffix.lower() == ".onnx":
+        refuse_overwriting(arguments.output_file, arguments.file)
+    for load in _loaders(arguments, context):
+        try:
+            module = load()
+            for step in passes:
+                _apply(step, context, module)
+            outputs.append(_render(module, arguments))
+        except IRError as error:
+            if not arguments.verify_diagnostics:
+                raise
+            outputs.append(f"error: {error}\n")
+    text = f"{_SEPARATOR}\n".join(outputs)
+    if arguments.output_file in (None, "-"):
+        sys.stdout.write(text)
+    else:
+        write_text(arguments.output_file, text)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    return report_errors("stepwell-opt", lambda: _run(_parser().parse_args(arguments)))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,58 @@
+"""What Stepwell registers with xDSL, so that stock `xdsl-opt` knows it too.
+
+Every xDSL tool imports this file at start-up, so each entry loads only when it is used.
+"""
+
+import functools
+import importlib
+from typing import Any
+
+from xdsl.universe import Universe
+
+PASS_NAMES = (
+    "emit-llvm",
+    "relay-cse",
+    "relay-dce",
+    "relay-expand-conv-transpose",
+    "relay-fold-constants",
+    "relay-fold-scales",
+    "relay-fuse-ops",
+    "relay-lift-weights",
+    "relay-pack-layouts",
+    "relay-plan-memory",
+    "relay-propagate-layouts",
+    "relay-simplify-inference",
+    "relay-to-te",
+    "stepwell-set-target",
+    "te-default-schedule",
+    "te-inline",
+    "te-to-tir",
+    "tir-contract",
+    "tir-expand-math",
+    "tir-flatten",
+    "tir-outline-parallel",
+    "tir-partition-loops",
+    "tir-place-storage",
+    "tir-simplify",
+    "tir-vectorize",
+    "to-fused",
+    "to-low-tir",
+    "to-te",
+    "to-tir",
+)
+
+
+def _dialect(name: str) -> Any:
+    return getattr(importlib.import_module(f"stepwell.dialects.{name}"), name.capitalize())
+
+
+def _pass(name: str) -> Any:
+    from stepwell.lowering.pipelines import PASSES, PIPELINES
+
+    return (PASSES | PIPELINES)[name]
+
+
+UNIVERSE = Universe(
+    all_dialects={name: functools.partial(_dialect, name) for name in ("relay", "te", "tir")},
+    all_passes={name: functools.partial(_pass, name) for name in PASS_NAMES},
+)
