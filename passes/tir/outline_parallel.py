@@ -50,20 +50,20 @@ class OutlineLoop(RewritePattern):
                 inner.loop_kind = StringAttr(tir.LoopKind.SERIAL.value)
         parent = next(outer for outer in ancestors(op) if isinstance(outer, func.FuncOp))
         name = fresh_name(f"{parent.sym_name.data}.task", self.names)
-        task, captured = _task(name, op)
+        task, captured = _task(name, op, rewriter)
         rewriter.insert(task, InsertPoint.before(parent))
         begin, end = (rewriter.insert(tir.IndexOp(bound)).result for bound in op.indices)
         rewriter.replace(op, tir.LaunchOp(name, begin, end, captured))
 
 
-def _task(name: str, loop: tir.ForOp) -> tuple[func.FuncOp, list[SSAValue]]:
+def _task(name: str, loop: tir.ForOp, rewriter: PatternRewriter) -> tuple[func.FuncOp, list[SSAValue]]:
     scratches = [op for op in loop.body.walk() if isinstance(op, tir.ScratchOp)]
     scratch_bytes = max((op.result.type.static_bytes for op in scratches), default=0)
     block = Block(arg_types=[IndexType(), IndexType(), tir.byte_buffer(scratch_bytes)])
     begin, end, scratch = block.args
     begin.name_hint, end.name_hint, scratch.name_hint = "begin", "end", "scratch"
     for op in scratches:
-        Rewriter.replace_op(op, [], [scratch])
+        rewriter.replace(op, [], [scratch])
     body = loop.body.detach_block(loop.body.block)
     block.add_ops(
         [tir.ForOp(variable(begin), variable(end), tir.LoopKind.SERIAL, body), func.ReturnOp()]
