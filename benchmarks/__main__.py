@@ -54,14 +54,21 @@ def take_turn(run: Runner) -> float:
 def compare(path: Path, data: np.ndarray, threads: int, rounds: int) -> str:
     runners = {name: make(path, data, threads) for name, make in ENGINES.items()}
     expected = runners["ONNX Runtime"]()
-    errors = {n: np.abs(run() - expected).max() / np.abs(expected).max() for n, run in runners.items()}
+    errors = {
+        n: np.abs(run() - expected).max() / np.abs(expected).max() for n, run in runners.items()
+    }
     for name, error in errors.items():
         if not error <= TOLERANCE:
             sys.exit(f"{name} is wrong on {path.stem}: off by {error:.1e} of the largest output")
     turns = np.array([[take_turn(run) for run in runners.values()] for _ in range(rounds)])
     # Neighbouring turns share the machine's noise, so ratios are taken within a round.
     times, ratios = np.median(turns, 0) * 1000, np.median(turns[:, :1] / turns[:, 1:], 0)
-    cells = [path.stem, threads, *(f"{x:.2f}" for x in (*times, *ratios)), f"{errors['Stepwell']:.0e}"]
+    cells = [
+        path.stem,
+        threads,
+        *(f"{x:.2f}" for x in (*times, *ratios)),
+        f"{errors['Stepwell']:.0e}",
+    ]
     return row(*cells)
 
 
@@ -82,7 +89,9 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, default=Path("build/benchmarks"))
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
-    versions = (f"{name} {metadata.version(name)}" for name in ("stepwell", "onnxruntime", "openvino"))
+    versions = (
+        f"{name} {metadata.version(name)}" for name in ("stepwell", "onnxruntime", "openvino")
+    )
     print(f"{parse_target(arguments.target).cpu}, {os.cpu_count()} cores; {', '.join(versions)}")
 
     inputs = {}

@@ -48,5 +48,7 @@ def _verify_params(module: ModuleOp) -> None:
         if isinstance(op, relay.ParamOp | tir.ParamOp):
             if op.key.data not in defined:
                 raise IRError(f"{describe(op)}: relay.prepare does not define {op.key}")
-            if op.result.type.data != defined[op.key.data].data:
-                raise IRError(f"{describe(op)}: {op.key} is defined as {defined[op.key.data]}")
+            type_, wanted = defined[op.key.data], op.result.type
+            flattened = isinstance(op, tir.ParamOp) and wanted.shape == (type_.size,)
+            if wanted.dtype != type_.dtype or (wanted.shape != type_.shape and not flattened):
+                raise IRError(f"{describe(op)}: {op.key} is defined as {type_}")

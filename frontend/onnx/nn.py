@@ -109,13 +109,14 @@ def _matmul(node: Node, a: Tensor, b: Tensor) -> Tensor:
 
 @converts("Gemm")
 def _gemm(node: Node, a: Tensor, b: Tensor, c: Tensor | None = None) -> Tensor:
-    if (a.rank, b.rank) != (2, 2):
+    if b.rank != 2 or a.rank == 0 or (a.rank != 2 and node.version < 29):
         node.refuse(f"needs matrices, not {format_shape(a.shape)} and {format_shape(b.shape)}")
     alpha, beta = node.get("alpha"), node.get("beta")
     if a.dtype.kind != "f" and (alpha % 1 or beta % 1):
         node.refuse("alpha and beta must be whole numbers for integer matrices")
-    a = a.transpose([1, 0]) if node.get("transA") else a
-    y = a.apply(relay.MatmulOp, b.transpose([1, 0]) if node.get("transB") else b)
+    if node.get("transA") and a.rank > 1:
+        a = a.transpose([*range(a.rank - 2), a.rank - 1, a.rank - 2])
+    y = _matmul(node, a, b.transpose([1, 0]) if node.get("transB") else b)
     y = y if alpha == 1 else y * alpha
     if c is None or beta == 0:
         return y

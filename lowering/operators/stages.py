@@ -82,6 +82,16 @@ def _axes_block(names: Sequence[str]) -> tuple[Block, Point]:
     return block, list(map(variable, block.args))
 
 
+def _inherit_axis_names(block: Block, shape: Shape) -> None:
+    """Name a stage's axes as those of a stage of the same shape that it reads."""
+    for op in block.ops:
+        if isinstance(op, te.ReadOp) and isinstance(source := op.tensor.owner, te.ComputeOp):
+            if source.shape == shape:
+                for axis, model in zip(block.args, source.axes, strict=False):
+                    axis.name_hint = model.name_hint
+                return
+
+
 def _numbered(letter: str, count: int) -> list[str]:
     return [f"{letter}{number}" for number in range(count)]
 
@@ -101,6 +111,8 @@ class Stages(ScalarBuilder):
         with self.inside(block):
             element = body(point)
             self.builder.insert(te.YieldOp(element.value))
+        if not axes:
+            _inherit_axis_names(block, tuple(shape))
         type_ = relay.TensorType(shape, element.dtype)
         return self._insert(name, te.ComputeOp([type_], Region(block), tag=tag and tag.value))[0]
 

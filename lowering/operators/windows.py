@@ -122,7 +122,13 @@ def _pointwise_conv(stages: Stages, op: relay.PackedConvOp, x: Tensor, weight: T
     flat = stages.reduce(
         "conv", shape, weight.shape[-2:-1], term, tag=Tag.CONV, axes=[*names, "kc"]
     )
-    return stages.define(op, lambda at: flat[*at[:2], ravel(at[2:-1], sizes), at[-1]])
+
+    def element(at: Point) -> Scalar:
+        return flat[*at[:2], ravel(at[2:-1], sizes), at[-1]]
+
+    return stages.compute(
+        "image", op.type.shape, element, axes=_axis_names(op.type.rank, len(sizes))
+    )
 
 
 @defines(relay.ConvTransposeOp)

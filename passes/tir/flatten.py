@@ -33,32 +33,26 @@ class FlattenAccess(RewritePattern):
 
 class FlattenBuffer(RewritePattern):
     @op_type_rewrite_pattern
-    def match_and_rewrite(self, op: tir.AllocOp | tir.ViewOp, rewriter: PatternRewriter) -> None:
+    def match_and_rewrite(
+        self, op: tir.AllocOp | tir.ViewOp | tir.ParamOp, rewriter: PatternRewriter
+    ) -> None:
         if flat := _flat_type(op.result):
             rewriter.replace_value_with_new_type(op.result, flat)
-
-
-def _view_flat(value: SSAValue, where: InsertPoint, rewriter: PatternRewriter) -> None:
-    if flat := _flat_type(value):
-        view = tir.ViewOp(value, 0, flat)
-        rewriter.replace_uses_with_if(value, view.result, lambda use: use.operation is not view)
-        rewriter.insert(view, where)
-
-
-class FlattenParam(RewritePattern):
-    @op_type_rewrite_pattern
-    def match_and_rewrite(self, op: tir.ParamOp, rewriter: PatternRewriter) -> None:
-        _view_flat(op.result, InsertPoint.after(op), rewriter)
 
 
 class FlattenArguments(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: func.FuncOp, rewriter: PatternRewriter) -> None:
         for argument in () if op.is_declaration else op.args:
-            if not is_private(op):
-                _view_flat(argument, InsertPoint.at_start(op.body.block), rewriter)
-            elif flat := _flat_type(argument):
+            if not (flat := _flat_type(argument)):
+                continue
+            if is_private(op):
                 op.replace_argument_type(argument, flat, rewriter)
+            else:
+                view = tir.ViewOp(argument, 0, flat)
+                rewriter.replace_all_uses_with(argument, view.result)
+                view.operands[0] = argument
+                rewriter.insert(view, InsertPoint.at_start(op.body.block))
 
 
 class ComposeViews(RewritePattern):
@@ -77,5 +71,5 @@ class FlattenPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         rewrite(op, FlattenAccess(), repeat=False)  # first, while the types still give the strides
-        rewrite(op, FlattenBuffer(), FlattenParam(), FlattenArguments(), repeat=False)
+        rewrite(op, FlattenBuffer(), FlattenArguments(), repeat=False)
         rewrite(op, ComposeViews(), repeat=False)

@@ -56,7 +56,9 @@ class OutlineLoop(RewritePattern):
         rewriter.replace(op, tir.LaunchOp(name, begin, end, captured))
 
 
-def _task(name: str, loop: tir.ForOp, rewriter: PatternRewriter) -> tuple[func.FuncOp, list[SSAValue]]:
+def _task(
+    name: str, loop: tir.ForOp, rewriter: PatternRewriter
+) -> tuple[func.FuncOp, list[SSAValue]]:
     scratches = [op for op in loop.body.walk() if isinstance(op, tir.ScratchOp)]
     scratch_bytes = max((op.result.type.static_bytes for op in scratches), default=0)
     block = Block(arg_types=[IndexType(), IndexType(), tir.byte_buffer(scratch_bytes)])
