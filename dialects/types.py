@@ -76,8 +76,12 @@ class Layout(NamedTuple):
 class ShapedType(Data[Layout], TypeAttribute, ABC):
     """A dense row-major array: `<2x3xf32>`, with symbolic dimensions in brackets, `<(N)x3xf32>`."""
 
-    def __init__(self, shape: Iterable[Index], dtype: DTypeLike) -> None:
-        super().__init__(Layout(tuple(shape), np.dtype(dtype)))
+    def __init__(self, shape: Iterable[Index] | Layout, dtype: DTypeLike | None = None) -> None:
+        """xDSL's parser passes a whole `Layout`; everyone else a shape and an element type."""
+        if not isinstance(shape, Layout):
+            assert dtype is not None
+            shape = Layout(tuple(shape), np.dtype(dtype))
+        super().__init__(shape)
 
     @property
     def shape(self) -> Shape:

@@ -24,7 +24,7 @@ def holds_stages(function: func.FuncOp) -> bool:
 
 
 def buffer_for(value: SSAValue) -> tir.BufferType:
-    return tir.BufferType(*relay.tensor_type(value).data)
+    return tir.BufferType(relay.tensor_type(value).data)
 
 
 class BufferFunction:
