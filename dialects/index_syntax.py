@@ -44,8 +44,6 @@ class IndexParser:
         return (difference if less else -difference) - int(strict)
 
     def _term(self) -> Index:
-        if self._parser.parse_optional_punctuation("-"):
-            return -self._term()
         total = self._factor()
         while True:
             if self._parser.parse_optional_punctuation("*"):
@@ -61,6 +59,8 @@ class IndexParser:
 
     def _factor(self) -> Index:
         parser = self._parser
+        if parser.parse_optional_punctuation("-"):
+            return -self._factor()
         if (number := parser.parse_optional_integer(allow_boolean=False)) is not None:
             return number
         if parser.parse_optional_punctuation("("):

@@ -5,6 +5,7 @@ import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
 
+from benchmarks.network import Network
 from stepwell import reference
 from stepwell._building import build
 from stepwell.dialects.text import parse_module
@@ -124,3 +125,10 @@ def check_model(model, inputs, levels=(0, 3), target="llvm", tolerance=1e-5):
     for level in levels:
         actual = run_compiled(module, list(inputs.values()), weights, level, target)
         assert_match(actual, expected, tolerance, f"-O{level}, {target}")
+
+
+def small_network(shape=(1, 3, 12, 12)):
+    """Convolution, batch norm, ReLU, pool and a dense layer, on an input named `data`."""
+    net = Network()
+    x = net.relu(net.batch_norm(net.conv(net.input("data", list(shape)), "conv", 40, 3), "bn"))
+    return net.finish(net.classifier(net.max_pool(x, 2, 2), "fc", 10))

@@ -13,6 +13,9 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
+from stepwell.dialects.operand_syntax import (
+    parse_optional_values,
+)
 from stepwell.dialects.types import Shape, ShapedType, format_shape
 from stepwell.support.index import Index
 
@@ -118,7 +121,11 @@ class RelayOp(IRDLOperation, ABC):
         properties = {k: _to_attribute(v) for k, v in settings.items() if v is not False}
         types = [] if result is None else [result]
         Operation.__init__(self, operands=operands, properties=properties, result_types=types)
-        inferred = self.infer_type()
+        try:
+            inferred = self.infer_type()
+        except VerifyException:
+            self.drop_all_references()  # or the operands would keep a user that is in no block
+            raise
         if result is None:
             self.results = SSAValues([OpResult(inferred, self, 0)])
 
@@ -147,9 +154,7 @@ class RelayOp(IRDLOperation, ABC):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        operands = parser.parse_optional_undelimited_comma_separated_list(
-            parser.parse_optional_operand, parser.parse_operand
-        )
+        operands = parse_optional_values(parser)
         definitions = cls.get_irdl_definition().properties
         properties = {}
         while name := parser.parse_optional_keyword_in(definitions):
@@ -158,7 +163,7 @@ class RelayOp(IRDLOperation, ABC):
         attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":", "".join(f" or '{name}'" for name in definitions))
         return cls.create(
-            operands=operands or (),
+            operands=operands,
             properties=properties,
             attributes=attributes,
             result_types=[parser.parse_type()],

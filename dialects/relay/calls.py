@@ -20,6 +20,9 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure, SymbolTable
 from xdsl.utils.exceptions import VerifyException
 
+from stepwell.dialects.operand_syntax import (
+    parse_arguments,
+)
 from stepwell.dialects.relay.base import IntsAttr, TensorType, require
 from stepwell.support.index import Index, variable
 
@@ -84,7 +87,7 @@ class CallOp(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         callee = parser.parse_symbol_name().data
-        arguments = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parser.parse_operand)
+        arguments = parse_arguments(parser)
         offsets = None
         if parser.parse_optional_keyword("at"):
             offsets = parser.parse_comma_separated_list(

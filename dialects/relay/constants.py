@@ -1,10 +1,11 @@
 """Values known at compile time: inline constants, weights, and parameters prepared from them."""
 
+import string
 from abc import ABC
 from typing import ClassVar, Self
 
 import numpy as np
-from xdsl.dialects.builtin import BytesAttr, StringAttr
+from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Block, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
@@ -18,6 +19,9 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import HasParent, IsolatedFromAbove, NoTerminator
 
+from stepwell.dialects.operand_syntax import (
+    parse_value,
+)
 from stepwell.dialects.relay.base import FusionKind, RelayOp, TensorType, require
 from stepwell.dialects.types import Array
 
@@ -46,20 +50,22 @@ class ConstantOp(RelayOp):
 
     name = "relay.constant"
     FUSION: ClassVar[FusionKind] = FusionKind.SOURCE
-    data = prop_def(BytesAttr)
+    hex = prop_def(StringAttr)
 
     def __init__(self, array: Array) -> None:
-        self._build([], TensorType(array.shape, array.dtype), data=BytesAttr(array.tobytes()))
+        self._build([], TensorType(array.shape, array.dtype), hex=array.tobytes().hex())
 
     @property
     def array(self) -> Array:
-        return np.frombuffer(self.data.data, self.type.dtype).reshape(self.type.static_shape)
+        content = bytes.fromhex(self.hex.data)
+        return np.frombuffer(content, self.type.dtype).reshape(self.type.static_shape)
 
     def infer_type(self) -> TensorType:
-        count = len(self.data.data) // self.type.dtype.itemsize
+        require(not self.hex.data.strip(string.hexdigits), "its bytes must be hexadecimal")
         require(
-            len(self.data.data) == self.type.static_bytes,
-            f"lists {count} elements, but {self.type} has {self.type.size}",
+            len(self.hex.data) == 2 * self.type.static_bytes,
+            f"lists {len(self.hex.data) // (2 * self.type.dtype.itemsize)} elements, "
+            f"but {self.type} has {self.type.size}",
         )
         return self.type
 
@@ -80,10 +86,12 @@ class ConstantOp(RelayOp):
             fits = False
         if not fits:
             parser.raise_error(f"these elements do not fit {type_.dtype}", start, end)
-        return cls.create(properties={"data": BytesAttr(array.tobytes())}, result_types=[type_])
+        return cls.create(
+            properties={"hex": StringAttr(array.tobytes().hex())}, result_types=[type_]
+        )
 
     def print(self, printer: Printer) -> None:
-        elements = ", ".join(map(_format_element, np.frombuffer(self.data.data, self.type.dtype)))
+        elements = ", ".join(map(_format_element, self.array.flat))
         printer.print_string(f" [{elements}] : {self.type}")
 
 
@@ -165,7 +173,7 @@ class DefineParamOp(IRDLOperation):
     def parse(cls, parser: Parser) -> Self:
         key = parser.parse_str_literal()
         parser.parse_punctuation("=")
-        return cls(key, parser.parse_operand())
+        return cls(key, parse_value(parser))
 
     def print(self, printer: Printer) -> None:
         printer.print_string(f" {self.key} = ")

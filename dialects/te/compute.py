@@ -21,6 +21,9 @@ from xdsl.traits import HasAncestor, HasParent, IsTerminator, Pure
 from xdsl.utils.exceptions import VerifyException
 
 from stepwell.dialects.index_syntax import print_index, print_index_list
+from stepwell.dialects.operand_syntax import (
+    parse_value,
+)
 from stepwell.dialects.relay import TensorType, tensor_type
 from stepwell.dialects.tir.control import YieldingOp, print_body
 from stepwell.dialects.tir.indexed import IndexedOp, index_parser
@@ -192,7 +195,7 @@ class ReadOp(IndexedOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        tensor, indices = parser.parse_operand(), index_parser(parser).index_list()
+        tensor, indices = parse_value(parser), index_parser(parser).index_list()
         parser.parse_punctuation(":")
         return cls.assemble([tensor], indices, [parser.parse_type()])
 

@@ -29,6 +29,10 @@ from xdsl.printer import Printer
 from xdsl.traits import HasParent, NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
+from stepwell.dialects.operand_syntax import (
+    parse_value,
+    parse_values,
+)
 from stepwell.dialects.relay import TensorType
 from stepwell.dialects.te.compute import ComputeOp
 from stepwell.dialects.tir import LoopKind
@@ -105,7 +109,7 @@ class SchedulePrimitive(IRDLOperation, ABC):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        return cls(*parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_operand))
+        return cls(*parse_values(parser))
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
@@ -158,7 +162,7 @@ class SplitOp(SchedulePrimitive):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        loop, keyword = parser.parse_operand(), parser.parse_keyword_in(("by", "into"))
+        loop, keyword = parse_value(parser), parser.parse_keyword_in(("by", "into"))
         return cls(loop, parser.parse_integer(), keyword == "into")
 
     def print(self, printer: Printer) -> None:

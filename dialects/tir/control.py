@@ -30,6 +30,11 @@ from xdsl.traits import (
 from xdsl.utils.exceptions import VerifyException
 
 from stepwell.dialects.index_syntax import print_index
+from stepwell.dialects.operand_syntax import (
+    parse_arguments,
+    parse_value,
+    parse_values,
+)
 from stepwell.dialects.tir.indexed import IndexedOp, index_parser
 from stepwell.dialects.tir.memory import BufferType
 from stepwell.dialects.tir.scalar import verify_value_type
@@ -138,7 +143,7 @@ class IfOp(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        condition = parser.parse_operand()
+        condition = parse_value(parser)
         types = []
         if parser.parse_optional_punctuation("->"):
             types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
@@ -168,7 +173,7 @@ class YieldingOp(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        return cls(*parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_operand))
+        return cls(*parse_values(parser))
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
@@ -228,11 +233,11 @@ class LaunchOp(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         callee = parser.parse_symbol_name().data
-        captured = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parser.parse_operand)
+        captured = parse_arguments(parser)
         parser.parse_keyword("from")
-        begin = parser.parse_operand()
+        begin = parse_value(parser)
         parser.parse_keyword("to")
-        return cls(callee, begin, parser.parse_operand(), captured)
+        return cls(callee, begin, parse_value(parser), captured)
 
     def print(self, printer: Printer) -> None:
         printer.print_string(f" {self.callee}")

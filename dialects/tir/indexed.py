@@ -12,6 +12,9 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from stepwell.dialects.index_syntax import IndexParser
+from stepwell.dialects.operand_syntax import (
+    parse_value,
+)
 from stepwell.dialects.types import element_of, lanes_of
 from stepwell.support.index import Index, format_index, substitute, variable, variables_of
 
@@ -50,7 +53,7 @@ def _encode(indices: Sequence[Index]) -> tuple[list[SSAValue], IndicesAttr]:
 
 
 def index_parser(parser: Parser) -> IndexParser:
-    return IndexParser(parser, parser.parse_operand)
+    return IndexParser(parser, lambda: parse_value(parser))
 
 
 class IndexedOp(IRDLOperation, ABC):

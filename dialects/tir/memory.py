@@ -22,6 +22,9 @@ from xdsl.traits import MemoryAllocEffect, MemoryReadEffect, MemoryWriteEffect, 
 from xdsl.utils.exceptions import VerifyException
 
 from stepwell.dialects.index_syntax import print_index, print_index_list
+from stepwell.dialects.operand_syntax import (
+    parse_value,
+)
 from stepwell.dialects.tir.indexed import IndexedOp, index_parser
 from stepwell.dialects.types import ShapedType, element_of, lanes_of, scalar_type, with_lanes
 from stepwell.support.index import Facts, Index
@@ -117,7 +120,7 @@ class ViewOp(IndexedOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        source = parser.parse_operand()
+        source = parse_value(parser)
         offset = index_parser(parser).index() if parser.parse_optional_keyword("at") else 0
         parser.parse_punctuation(":")
         return cls.assemble([source], [offset], [parser.parse_type()])
@@ -155,11 +158,11 @@ class AccessOp(IndexedOp, ABC):
 
     @classmethod
     def _parse_address(cls, parser: Parser) -> tuple[SSAValue, list[Index], list[SSAValue]]:
-        buffer, indices = parser.parse_operand(), index_parser(parser).index_list()
+        buffer, indices = parse_value(parser), index_parser(parser).index_list()
         if not cls.MASKED:
             return buffer, indices, []
         parser.parse_keyword("where")
-        return buffer, indices, [parser.parse_operand()]
+        return buffer, indices, [parse_value(parser)]
 
     def _print_address(self, printer: Printer) -> None:
         printer.print_operand(self.accessed)
@@ -198,7 +201,7 @@ class WritingOp(AccessOp, ABC):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        value = parser.parse_operand()
+        value = parse_value(parser)
         parser.parse_punctuation(",")
         buffer, indices, mask = cls._parse_address(parser)
         return cls.assemble([buffer, value, *mask], indices)

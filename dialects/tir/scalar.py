@@ -23,6 +23,9 @@ from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from stepwell.dialects.index_syntax import print_index
+from stepwell.dialects.operand_syntax import (
+    parse_values,
+)
 from stepwell.dialects.tir.indexed import IndexedOp, index_parser
 from stepwell.dialects.types import element_of, is_float, is_scalar_type, lanes_of, with_lanes
 from stepwell.support.index import Index
@@ -138,7 +141,7 @@ class CmpOp(ValueOp):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         predicate = StringAttr(parser.parse_keyword_in(cls.PREDICATES))
-        operands = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_operand)
+        operands = parse_values(parser)
         parser.parse_punctuation(":")
         types = [parser.parse_type()]
         return cls.create(
@@ -172,7 +175,7 @@ class SelectOp(ValueOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        operands = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_operand)
+        operands = parse_values(parser)
         parser.parse_punctuation(":")
         return cls.create(operands=operands, result_types=[parser.parse_type()])
 

@@ -4,22 +4,23 @@ Facts flow from the outside in, so this is one walk rather than a set of pattern
 would have to gather them again.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i1
-from xdsl.ir import Block, Operation
+from xdsl.ir import Block, BlockArgument, Operation, OpResult
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.transforms.dead_code_elimination import is_trivially_dead
 
 from stepwell.dialects import tir
-from stepwell.dialects.module import functions
+from stepwell.dialects.module import ancestors, functions
 from stepwell.dialects.tir.builder import constant_of
 from stepwell.dialects.tir.copying import replace_variable
 from stepwell.passes.tir.scopes import facts_in_branches, facts_in_loop
-from stepwell.support.index import Facts, Index, ceildiv, maximum, minimum, variable
+from stepwell.support.index import Facts, Index, ceildiv, maximum, minimum, variable, variables_of
 from stepwell.support.index.expr import coefficient_of
 from stepwell.support.index.facts import normalize_condition
 
@@ -103,6 +104,15 @@ def _simplify_loop(loop: tir.ForOp, facts: Facts) -> bool:
     return not _absorb_guard(loop, facts)
 
 
+def _may_differ_by_lane(key: object) -> bool:
+    """Such a value cannot bound a loop, since all the lanes of a vector go round together."""
+    if isinstance(key, BlockArgument):
+        loops: Iterable[object] = [key.owner.parent_op()]
+    else:
+        loops = ancestors(key.owner) if isinstance(key, OpResult) else ()
+    return any(isinstance(op, tir.ForOp) and op.kind is tir.LoopKind.VECTORIZE for op in loops)
+
+
 def _absorb_guard(loop: tir.ForOp, facts: Facts) -> bool:
     """Simplify the bounds, and turn `for i { if i < n {...} }` into a shorter loop."""
     begin, end = map(facts.simplify, loop.indices)
@@ -127,7 +137,8 @@ def _absorb_guard(loop: tir.ForOp, facts: Facts) -> bool:
         new_begin = facts.simplify(maximum(begin, ceildiv(-rest, slope))) if slope > 0 else begin
         new_end = facts.simplify(minimum(end, rest // -slope + 1)) if slope < 0 else end
         any_length = loop.kind in (tir.LoopKind.SERIAL, tir.LoopKind.PARALLEL)
-        if slope and (any_length or isinstance(new_end - new_begin, int)):
+        uniform = not any(map(_may_differ_by_lane, variables_of(rest)))
+        if slope and uniform and (any_length or isinstance(new_end - new_begin, int)):
             begin, end, absorbed = new_begin, new_end, True
         else:
             kept.append(condition)

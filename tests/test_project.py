@@ -1,0 +1,61 @@
+"""The project's own bookkeeping: every op and pass is registered, tested and documented."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import stepwell
+from stepwell.dialects import relay, te, tir
+from stepwell.lowering.operators import DEFINITIONS
+from stepwell.lowering.pipelines import PASSES, PIPELINES
+from stepwell.reference.evaluate import MEANINGS
+from stepwell.tools.universe import PASS_NAMES
+
+ROOT = Path(__file__).parent.parent
+LIT = ROOT / "tests/filecheck"
+
+
+def missing_from(text, names):
+    return {name for name in names if not re.search(rf"{re.escape(name)}(?![\w-])", text)}
+
+
+@pytest.mark.parametrize("kind", ["ops", "invalid"])
+@pytest.mark.parametrize("dialect", [relay.Relay, te.Te, tir.Tir], ids=lambda dialect: dialect.name)
+def test_every_op_has_a_round_trip_and_a_verifier_test(dialect, kind):
+    text = (LIT / "dialects" / dialect.name / f"{kind}.mlir").read_text()
+    assert not missing_from(text, [op.name for op in dialect.operations])
+
+
+def test_every_pass_is_registered_tested_and_documented():
+    assert set(PASS_NAMES) == {*PASSES, *PIPELINES}
+    lines = [line for path in LIT.rglob("*.mlir") for line in path.read_text().splitlines()]
+    assert not missing_from("\n".join(line for line in lines if "RUN:" in line), PASS_NAMES)
+    assert not missing_from((ROOT / "docs/architecture.md").read_text(), PASS_NAMES)
+
+
+def test_every_op_is_documented():
+    names = [op.name for dialect in (relay.Relay, te.Te, tir.Tir) for op in dialect.operations]
+    assert not missing_from(
+        (ROOT / "docs/ir.md").read_text(), [name.split(".")[1] for name in names]
+    )
+
+
+def test_every_relay_op_has_a_meaning_and_a_definition():
+    ops = {op for op in relay.Relay.operations if issubclass(op, relay.RelayOp)}
+    computing = ops - {relay.WeightOp, relay.ParamOp}
+    assert set(MEANINGS) == computing
+    assert set(DEFINITIONS) == computing - {relay.BatchNormOp}
+
+
+def test_the_public_names_are_documented():
+    modules = [stepwell, stepwell.relay, stepwell.relay.frontend, stepwell.contrib.graph_executor]
+    modules += [stepwell.nd, stepwell.runtime, stepwell.target, stepwell.transform]
+    names = [name for module in modules for name in module.__all__ if getattr(module, name)]
+    assert not missing_from((ROOT / "docs/python.md").read_text(), names)
+
+
+def test_every_converter_is_documented():
+    from stepwell.frontend.onnx.node import CONVERTERS
+
+    assert not missing_from((ROOT / "docs/onnx.md").read_text(), CONVERTERS)
