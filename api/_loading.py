@@ -41,7 +41,7 @@ def decode_text(content: bytes, name: str) -> str:
 def load_text(
     text: str, name: str, folder: Path, context: Context | None = None, first_line: int = 1
 ) -> ModuleOp:
-    """Parse and verify. A relative weights path, which is relative to `folder`, becomes absolute."""
+    """Parse and verify. A weights path relative to `folder` becomes absolute."""
     module = parse_module(text, name, context, first_line)
     verify_module(module)
     if (weights := string_attribute(module, WEIGHTS)) is not None:

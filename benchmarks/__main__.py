@@ -22,7 +22,7 @@ TURN_SECONDS = 0.15
 SETTLE_SECONDS = 0.06
 """Long enough for the last runtime's threads to stop spinning."""
 
-# A process's peak memory includes that of its parent when it was started, so a small one stands between.
+# A process inherits its parent's peak memory, so a small process stands between.
 MEASURE = """
 import os, subprocess, sys
 _, status, usage = os.wait4(subprocess.Popen(sys.argv[1:]).pid, 0)

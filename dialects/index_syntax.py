@@ -75,9 +75,9 @@ class IndexParser:
             return (minimum if function == "min" else maximum)(first, second)
         if (symbol := parser.parse_optional_identifier()) is not None:
             return variable(symbol)
-        if self._operand and parser._current_token.kind is MLIRTokenKind.PERCENT_IDENT:
-            return variable(self._operand())
-        parser.raise_error("expected an index expression")
+        if not self._operand or parser._current_token.kind is not MLIRTokenKind.PERCENT_IDENT:
+            parser.raise_error("expected an index expression")
+        return variable(self._operand())
 
 
 def print_index(printer: Printer, index: Index, *, condition: bool = False) -> None:

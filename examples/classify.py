@@ -1,4 +1,4 @@
-"""Classify a photo with a pretrained ResNet-18: `make demo`, or `python -m examples.classify PHOTO`.
+"""Classify a photo with a pretrained ResNet-18: `python -m examples.classify PHOTO`.
 
 The default photo is of Chelsea the cat, by Stefan van der Walt, who released it under CC0.
 """

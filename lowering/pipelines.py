@@ -101,9 +101,7 @@ STEPS: dict[Level, Sequence[Step]] = {
     Level.LLVM: [Step(EmitLlvmPass())],
 }
 _ALL_STEPS = [step for steps in STEPS.values() for step in steps]
-PASSES: dict[str, type[ModulePass]] = {
-    type_.name: type_ for type_ in (SetTargetPass, *(type(step.run) for step in _ALL_STEPS))
-}
+PASSES = {p.name: type(p) for p in [SetTargetPass(), *(step.run for step in _ALL_STEPS)]}
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ def holds_stages(function: func.FuncOp) -> bool:
 
 
 def buffer_for(value: SSAValue) -> tir.BufferType:
-    return tir.BufferType(relay.tensor_type(value).data)
+    return tir.BufferType(relay.tensor_type(value).shape, relay.tensor_type(value).dtype)
 
 
 class BufferFunction:
@@ -48,7 +48,7 @@ class BufferFunction:
     def replace_original(self, rewriter: PatternRewriter) -> None:
         old = self._function
         self.block.add_op(func.ReturnOp())
-        signature = (self.block.arg_types, [])
+        signature = (self.block.arg_types, ())
         new = func.FuncOp(old.sym_name.data, signature, Region(self.block), old.sym_visibility)
         new.attributes = dict(old.attributes)
         for key, stem, values in ((INPUTS, "input", old.args), (OUTPUTS, "output", self.results)):

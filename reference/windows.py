@@ -26,6 +26,13 @@ def _tap_slices(
         yield tap, (slice(None), slice(None), *spatial)
 
 
+def _at(weight: Array, axis: int, tap: Sequence[int]) -> Array:
+    """One tap of a kernel whose axes start at `axis`."""
+    index: list[Any] = [*[slice(None)] * axis, *tap]
+    part: Array = weight[tuple(index)]
+    return part
+
+
 def _padded(x: Array, widths: Sequence[tuple[int, int]], fill: float) -> Array:
     trailing = [(0, 0)] * (x.ndim - 2 - len(widths))
     return np.pad(x, [(0, 0), (0, 0), *widths, *trailing], constant_values=x.dtype.type(fill))
@@ -47,9 +54,7 @@ def _mix_channels(x: Array, matrices: Array) -> Array:
 
 def _convolve(op: relay.WindowOp, x: Array, weight: Array, groups: int) -> Any:
     grouped = widened(weight).reshape(groups, len(weight) // groups, *weight.shape[1:])
-    return sum(
-        _mix_channels(seen, grouped[:, :, :, *tap]) for tap, seen in _taps(op, widened(x), 0)
-    )
+    return sum(_mix_channels(seen, _at(grouped, 3, tap)) for tap, seen in _taps(op, widened(x), 0))
 
 
 @meaning(relay.ConvOp)
@@ -68,7 +73,7 @@ def _packed_conv(op: relay.PackedConvOp, x: Array, weight: Array) -> Array:
 @meaning(relay.DepthwiseConvOp)
 def _depthwise_conv(op: relay.DepthwiseConvOp, x: Array, weight: Array) -> Any:
     shape = (len(weight), *[1] * op.spatial_rank, weight.shape[-1])
-    return sum(seen * weight[:, *tap].reshape(shape) for tap, seen in _taps(op, widened(x), 0))
+    return sum(seen * _at(weight, 1, tap).reshape(shape) for tap, seen in _taps(op, widened(x), 0))
 
 
 @meaning(relay.ConvTransposeOp)
@@ -78,7 +83,7 @@ def _conv_transpose(op: relay.ConvTransposeOp, x: Array, weight: Array) -> Array
     uncropped = [size + w.before + w.after for size, w in zip(shape[2:], windows, strict=True)]
     full = np.zeros((*shape[:2], *uncropped), grouped.dtype)
     for tap, slices in _tap_slices(windows, x.shape[2:]):
-        full[slices] += _mix_channels(widened(x), grouped[:, :, :, *tap].swapaxes(1, 2))
+        full[slices] += _mix_channels(widened(x), _at(grouped, 3, tap).swapaxes(1, 2))
     full = _padded(full, [(max(-w.before, 0), max(-w.after, 0)) for w in windows], 0)
     starts = [max(window.before, 0) for window in windows]
     return full[:, :, *(slice(s, s + size) for s, size in zip(starts, shape[2:], strict=True))]

@@ -46,7 +46,8 @@ class TensorInfo(NamedTuple):
             )
         if array.shape != self.shape:
             raise InputError(
-                f"input '{self.name}' must have shape {list(self.shape)}, but has {list(array.shape)}"
+                f"input '{self.name}' must have shape {list(self.shape)}, "
+                f"but has {list(array.shape)}"
             )
         if self.dtype.kind in "iu" and array.size and not np.can_cast(array.dtype, self.dtype):
             limits = np.iinfo(self.dtype)

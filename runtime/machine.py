@@ -50,6 +50,6 @@ def check_can_run(target: Mapping[str, Any]) -> None:
         )
     if missing := sorted(set(target["features"]) - cpu_features()):
         raise TargetError(
-            f"the model was compiled for {target['cpu']} and needs {', '.join(missing)}, which this "
-            "CPU lacks; compile it here with --target llvm, or name this CPU with -mcpu"
+            f"the model was compiled for {target['cpu']} and needs {', '.join(missing)}, which "
+            "this CPU lacks; compile it here with --target llvm, or name this CPU with -mcpu"
         )

@@ -57,7 +57,8 @@ class NDArray:
         source = np.asarray(source_array)
         if source.shape != self.shape or not np.can_cast(source.dtype, self.dtype, "same_kind"):
             raise InputError(
-                f"cannot copy {source.dtype} {list(source.shape)} into {self.dtype} {list(self.shape)}"
+                f"cannot copy {source.dtype} {list(source.shape)} "
+                f"into {self.dtype} {list(self.shape)}"
             )
         np.copyto(self._array, source)
         return self

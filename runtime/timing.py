@@ -43,7 +43,7 @@ class BenchmarkResult:
 def measure(
     function: Callable[[], None], number: int, repeat: int, min_repeat_ms: float = 0
 ) -> BenchmarkResult:
-    """After one warm-up, time `repeat` batches of `number` calls, or as many as fill the minimum."""
+    """After one warm-up, time `repeat` batches of `number` calls, or enough to fill the minimum."""
     if number < 1 or repeat < 1:
         raise StepwellError(f"number and repeat must be at least 1, not {number} and {repeat}")
     function()

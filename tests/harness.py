@@ -57,7 +57,7 @@ def make_model(nodes, inputs, constants=None, outputs=("y",), opset=19):
 
 
 def single_op(op_type, *operands, variable=1, opset=19, **attributes):
-    """A model of one node, and its inputs: the first `variable` operands. The rest are constants."""
+    """A one-node model and its inputs: the first `variable` operands. The rest are constants."""
     names = ["" if operand is None else f"x{k}" for k, operand in enumerate(operands)]
     arrays = [(name, np.asarray(a)) for name, a in zip(names, operands, strict=True) if name]
     node = helper.make_node(op_type, names, ["y"], "layer", **attributes)

@@ -13,7 +13,8 @@ from tests.harness import assert_match, imported, normal, run_compiled, run_onnx
 
 TOLERANCE = 1e-4
 LIGHT_FOLDER = Path(onnx.__file__).parent / "backend/test/data/light"
-LIGHT = "bvlc_alexnet densenet121 inception_v1 inception_v2 resnet50 shufflenet squeezenet vgg19 zfnet512"
+LIGHT = "bvlc_alexnet densenet121 inception_v1 inception_v2 resnet50 shufflenet squeezenet vgg19"
+LIGHT += " zfnet512"
 
 
 def slow_unless(name, quick):
@@ -39,7 +40,7 @@ def test_benchmark_model(name, level):
 
 
 def with_seeded_weights(model):
-    """The model before its Softmax, with each `ConstantOfShape` replaced by scaled random numbers."""
+    """The model before its Softmax, with scaled random numbers for each `ConstantOfShape`."""
     graph, generator = model.graph, np.random.default_rng(0)
     shapes = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
     users = {name: (node, k) for node in graph.node for k, name in enumerate(node.input)}
@@ -68,7 +69,7 @@ def with_seeded_weights(model):
 
 
 @pytest.mark.parametrize(
-    "name", [slow_unless(n, ("squeezenet", "shufflenet", "inception_v1")) for n in LIGHT.split()]
+    "name", [slow_unless(n, ("squeezenet", "shufflenet")) for n in LIGHT.split()]
 )
 def test_light_model_with_seeded_weights(name):
     model = with_seeded_weights(onnx.load(LIGHT_FOLDER / f"light_{name}.onnx"))

@@ -11,14 +11,16 @@ from stepwell.dialects.relay import TensorType
 from stepwell.dialects.types import ELEMENT_TYPES
 from tests.harness import TARGETS, parsed, run_compiled
 
-SPECIAL = [0.0, -0.0, 1, -1, 0.5, -0.5, 1.5, 2.5, -2.5, 127.9, -128.9, 255.5, 2.0**31, -(2.0**31), 2.0**63, 1e30, -1e30, np.inf, -np.inf, np.nan]  # fmt: skip
+SPECIAL = [0.0, -0.0, 1, -1, 0.5, -0.5, 1.5, 2.5, -2.5, 127.9, -128.9, 255.5]
+SPECIAL += [2.0**31, -(2.0**31), 2.0**63, 1e30, -1e30, np.inf, -np.inf, np.nan]
 
 
 def module_of(lines, inputs, result):
     types = [TensorType(array.shape, array.dtype) for array in inputs]
     arguments = ", ".join(f"%x{k}: {type_}" for k, type_ in enumerate(types))
     return parsed(
-        f"func.func @main({arguments}) -> {result} {{\n%y = {lines} : {result}\nfunc.return %y : {result}\n}}"
+        f"func.func @main({arguments}) -> {result} {{\n"
+        f"%y = {lines} : {result}\nfunc.return %y : {result}\n}}"
     )
 
 

@@ -1,4 +1,4 @@
-"""Each ONNX operator against ONNX Runtime: attributes swept through the reference, samples compiled."""
+"""ONNX operators against ONNX Runtime: samples compiled, and sweeps through the reference."""
 
 import itertools
 
@@ -32,7 +32,8 @@ def case(op_type, *operands, **settings):
     return pytest.param(op_type, operands, settings, id=op_type)
 
 
-UNARY = "Neg Abs Relu Exp Tanh Sigmoid Erf Floor Ceil Round Sign Identity Softplus Softsign HardSwish Mish"
+UNARY = "Neg Abs Relu Exp Tanh Sigmoid Erf Floor Ceil Round Sign Identity"
+UNARY += " Softplus Softsign HardSwish Mish"
 REDUCTIONS = "Sum Mean Max Min Prod L1 L2 SumSquare LogSum LogSumExp"
 CASES = [
     *(case(name, X * 3) for name in UNARY.split()),

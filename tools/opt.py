@@ -84,7 +84,8 @@ def _parse_passes(text: str, known: dict[str, Callable[[], type[ModulePass]]]) -
     try:
         specs = list(parse_pipeline(text))
     except ArgSpecParseError as error:
-        raise StepwellError(f"cannot read the list of passes '{text}': {error.msg}") from None
+        reason = str(error).strip().splitlines()[-1].strip()
+        raise StepwellError(f"cannot read the list of passes '{text}': {reason}") from None
     passes = []
     for spec in specs:
         if spec.name not in known:

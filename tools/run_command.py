@@ -146,8 +146,7 @@ def _filled(tensor: TensorInfo, mode: str, generator: np.random.Generator) -> Ar
 
 def _print_top(scores: Array, count: int) -> None:
     """One ranking for each item of a batch."""
-    rows = scores.reshape(len(scores) if scores.ndim > 1 else 1, -1) if scores.size else []
-    for row in rows:
+    for row in map(np.ravel, scores if scores.ndim > 1 else [scores]):
         print(f"{'index':>8}  value")
         for index in np.argsort(-row.astype(np.float64), kind="stable")[:count]:
             print(f"{index:8}  {row[index]:.6g}")

@@ -3,8 +3,9 @@
 import enum
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import ClassVar, Self, TypeAlias, cast
+from typing import TYPE_CHECKING, ClassVar, Self, TypeAlias, cast
 
+from numpy.typing import DTypeLike
 from xdsl.dialects.builtin import FloatAttr, IntAttr, StringAttr, UnitAttr, f64
 from xdsl.ir import Attribute, Data, Operation, OpResult, SSAValue, SSAValues
 from xdsl.irdl import IRDLOperation, irdl_attr_definition, result_def, traits_def
@@ -25,6 +26,10 @@ class TensorType(ShapedType):
     """An immutable tensor. Unlike the builtin type, its dimensions are index expressions."""
 
     name = "relay.tensor"
+
+    if TYPE_CHECKING:  # mypy takes the decorator to replace the inherited constructor
+
+        def __init__(self, shape: Iterable[Index], dtype: DTypeLike) -> None: ...
 
 
 def tensor_type(value: SSAValue) -> TensorType:
@@ -158,7 +163,7 @@ class RelayOp(IRDLOperation, ABC):
         definitions = cls.get_irdl_definition().properties
         properties = {}
         while name := parser.parse_optional_keyword_in(definitions):
-            (kind,) = definitions[name].constr.get_bases() or ()
+            (kind,) = definitions[name].constr.get_bases() or set()
             properties[name] = _parse_setting(parser, kind)
         attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":", "".join(f" or '{name}'" for name in definitions))

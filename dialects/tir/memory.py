@@ -1,9 +1,10 @@
 """Buffers, and the ops that make, view, read and write them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import ClassVar, Self
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, ClassVar, Self
 
+from numpy.typing import DTypeLike
 from xdsl.dialects.builtin import StringAttr, i1
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
@@ -35,6 +36,10 @@ class BufferType(ShapedType):
     """Mutable memory. Buffers passed to one function must not overlap if either is written."""
 
     name = "tir.buffer"
+
+    if TYPE_CHECKING:  # mypy takes the decorator to replace the inherited constructor
+
+        def __init__(self, shape: Iterable[Index], dtype: DTypeLike) -> None: ...
 
 
 def buffer_type(value: SSAValue) -> BufferType:

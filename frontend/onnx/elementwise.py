@@ -124,12 +124,12 @@ def _clip_to_inputs(node: Node, x: Tensor, *limits: Tensor | None) -> Tensor:
 
 @converts("LeakyRelu", "PRelu")
 def _leaky_relu(node: Node, x: Tensor, slope: Tensor | None = None) -> Tensor:
-    return (x < 0).where(x * (slope or node.get("alpha")), x)
+    return (x < 0).where(x * (slope or float(node.get("alpha"))), x)
 
 
 @converts("ThresholdedRelu")
 def _thresholded_relu(node: Node, x: Tensor) -> Tensor:
-    return (x > node.get("alpha")).where(x, 0)
+    return (x > float(node.get("alpha"))).where(x, 0)
 
 
 def _exp_minus_one(x: Tensor) -> Tensor:
@@ -140,14 +140,14 @@ def _exp_minus_one(x: Tensor) -> Tensor:
 
 @converts("Elu", "Selu", "Celu")
 def _elu(node: Node, x: Tensor) -> Tensor:
-    alpha = node.get("alpha")
+    alpha: float = node.get("alpha")
     result = (x < 0).where(_exp_minus_one(x / alpha if node.op_type == "Celu" else x) * alpha, x)
-    return result * node.get("gamma") if node.op_type == "Selu" else result
+    return result * float(node.get("gamma")) if node.op_type == "Selu" else result
 
 
 @converts("HardSigmoid")
 def _hard_sigmoid(node: Node, x: Tensor) -> Tensor:
-    return _clip(x * node.get("alpha") + node.get("beta"), 0, 1)
+    return _clip(x * float(node.get("alpha")) + float(node.get("beta")), 0, 1)
 
 
 @converts("HardSwish")

@@ -1,6 +1,7 @@
 """Operators with no converter, expanded through the function body in their schema."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import onnx
 
@@ -22,15 +23,15 @@ def function_body(
     attributes = {name: a.default_value for name, a in schema.attributes.items()}
     attributes |= {attribute.name: attribute for attribute in node.attribute}
     attributes = {n: a for n, a in attributes.items() if a.type != onnx.AttributeProto.UNDEFINED}
-    native: onnx.defs.OpSchema | object = schema  # these members are missing from onnx's stubs
-    if versions := getattr(native, "context_dependent_function_opset_versions", ()):
+    native: Any = schema  # these members are missing from onnx's stubs
+    if versions := native.context_dependent_function_opset_versions:
         completed = onnx.helper.make_node(node.op_type, node.input, node.output)
         completed.attribute.extend(attributes.values())
-        content = schema.get_context_dependent_function_with_opset_version(
+        content = native.get_context_dependent_function_with_opset_version(
             max(versions), completed.SerializeToString(), [t.SerializeToString() for t in types]
         )
-    elif versions := getattr(native, "function_opset_versions", ()):
-        content = schema.get_function_with_opset_version(max(versions))
+    elif versions := native.function_opset_versions:
+        content = native.get_function_with_opset_version(max(versions))
     else:
         return None
     body = onnx.FunctionProto.FromString(content)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import onnx
 from xdsl.builder import Builder
@@ -166,7 +167,7 @@ def _type_proto(tensor: Tensor | None) -> onnx.TypeProto:
     return onnx.helper.make_tensor_type_proto(element, tensor.dims)
 
 
-def _check_against_schema(proto: onnx.NodeProto, schema: onnx.defs.OpSchema) -> None:
+def _check_against_schema(proto: onnx.NodeProto, schema: Any) -> None:
     version = f"{proto.op_type}-{schema.since_version}"
     if not schema.min_input <= len(proto.input) <= schema.max_input:
         raise ModelError(f"{version} does not take {len(proto.input)} inputs")

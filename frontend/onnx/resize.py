@@ -95,7 +95,10 @@ def _resize(
     cropping = transform == "tf_crop_and_resize"
     if cropping and roi and roi.type.size:
         crops = node.static(roi, "roi").reshape(2, len(axes)).T.tolist()
-        axes = [_Axis(a.size, a.resized, a.scale, c) for a, c in zip(axes, crops, strict=True)]
+        axes = [
+            _Axis(a.size, a.resized, a.scale, (c[0], c[1]))
+            for a, c in zip(axes, crops, strict=True)
+        ]
 
     outside = []
     for position, axis in zip(positions, axes, strict=True):
@@ -154,7 +157,7 @@ def _resized_axes(
 
 
 def _triangle(distance: Array) -> Array:
-    return np.maximum(1 - distance, 0)
+    return np.where(distance < 1, 1 - distance, 0)
 
 
 def _cubic(distance: Array, a: float) -> Array:

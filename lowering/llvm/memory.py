@@ -1,4 +1,4 @@
-"""Loads and stores: whole vectors where the lanes are adjacent, and gathers or scatters elsewhere."""
+"""Loads and stores: whole vectors where lanes are adjacent, and gathers or scatters elsewhere."""
 
 from collections.abc import Sequence
 

@@ -27,7 +27,11 @@ def llvm_type(type_: Attribute) -> ir.Type:
     element = element_of(type_)
     if isinstance(element, builtin.IntegerType):
         return vector_of(ir.IntType(element.bitwidth), lanes_of(type_))
-    known = {builtin.IndexType(): INDEX, builtin.f32: ir.FloatType(), builtin.f64: ir.DoubleType()}
+    known: dict[Attribute, ir.Type] = {
+        builtin.IndexType(): INDEX,
+        builtin.f32: ir.FloatType(),
+        builtin.f64: ir.DoubleType(),
+    }
     return vector_of(known[element], lanes_of(type_))
 
 

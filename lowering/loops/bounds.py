@@ -49,7 +49,8 @@ def _is_smaller(span: Span, whole: Span) -> bool:
 def _check_site(stage: Stage, later: Sequence[Stage], readers: Sequence[Stage]) -> None:
     assert stage.site is not None and stage.placement is not None
     site, host = stage.site, stage.site.stage
-    where = f"{describe(stage.placement)}: {stage.name} cannot be computed at %{site.name} of {host.name}"
+    where = f"{describe(stage.placement)}: {stage.name} cannot be computed at "
+    where += f"%{site.name} of {host.name}"
     if host not in later or not readers:
         raise ScheduleError(f"{where}, which does not use it")
     for reader in readers:

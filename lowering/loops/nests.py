@@ -18,7 +18,9 @@ class NestBuilder:
 
     def __init__(self, stages: Sequence[Stage], buffers: dict[SSAValue, SSAValue]) -> None:
         self.buffers = buffers
-        self.stages = {result: stage for stage in stages for result in stage.op.results}
+        self.stages: dict[SSAValue, Stage] = {
+            result: stage for stage in stages for result in stage.op.results
+        }
         self._counters: dict[Loop, Index] = {}
 
     def concrete(self, stage: Stage, index: Index) -> Index:

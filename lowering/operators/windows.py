@@ -1,6 +1,6 @@
 """Definitions of convolutions and pools."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from stepwell.dialects import relay
 from stepwell.dialects.tir.builder import Scalar
@@ -107,7 +107,7 @@ def _pointwise_conv(stages: Stages, op: relay.PackedConvOp, x: Tensor, weight: T
     def gather(at: Point) -> Scalar:
         return x[*at[:2], *_in_staged(op.windows, unravel(at[2], sizes), taps), at[3]]
 
-    read = gather
+    read: Callable[[Point], Scalar] = gather
     if x.is_computed or set(op.strides.data) != {1}:
         shape = [*x.shape[:2], product(sizes), block]
         read = stages.compute("gathered", shape, gather, Tag.STAGING, names).__getitem__

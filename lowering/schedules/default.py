@@ -26,7 +26,7 @@ def _tag(stage: Stage) -> str | None:
 
 
 def _follows(output: te.ComputeOp, anchor: te.ComputeOp) -> bool:
-    """Whether the stages from `anchor` to `output` are element-wise, so that they can share tiles."""
+    """Whether the stages from `anchor` to `output` are element-wise, and so can share tiles."""
     assert anchor.parent is not None
     reached = {anchor}
     for stage in anchor.parent.ops:

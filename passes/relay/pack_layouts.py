@@ -56,7 +56,7 @@ class PackConv(RewritePattern):
             weight = grouped.reshape((groups * (per_group + spare), inputs, *kernel))
         filters = weight.transpose([0, *range(2, weight.rank), 1]).pack([0], [block])
 
-        # Inputs are read one at a time, so any block serves. An image's few planes stay as they are.
+        # Inputs are read singly, so any block serves. An image's few planes stay as they are.
         aligned = inputs % lanes == 0 or (groups == 1 and inputs > lanes // 2)
         data = x.pack(_CHANNELS, [lanes if aligned else 1])
         y = data.apply(relay.PackedConvOp, filters, op.windows, groups)

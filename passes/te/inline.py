@@ -28,7 +28,7 @@ def _is_inlined(op: object) -> bool:
 
 
 class _Inliner(Copier):
-    """Copies a body, expanding reads. An element is computed once in a block and those inside it."""
+    """Copies a body, expanding reads. An element is computed only once within a block."""
 
     def __init__(self, facts: Facts, computed: dict[Element, list[SSAValue]]) -> None:
         super().__init__()

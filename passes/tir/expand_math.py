@@ -36,7 +36,7 @@ def _polynomial(
 ) -> Scalar:
     """`function(x)` for `low <= x <= high`, by Horner's rule."""
     fit = np.polynomial.Chebyshev.interpolate(np.vectorize(function), degree, [low, high])
-    *lower, leading = fit.convert(kind=np.polynomial.Polynomial).coef.tolist()
+    *lower, leading = map(float, fit.convert(kind=np.polynomial.Polynomial).coef.real)
     return functools.reduce(lambda p, c: p.apply(tir.MulAddOp, x, c), lower[::-1], x.like(leading))
 
 

@@ -43,7 +43,7 @@ def _steady_conditions(loop: tir.ForOp) -> list[Expr]:
     """Conditions on the loop's counter, under each of which some test inside always holds."""
     inner = list(loop.body.walk())
     innermost = all(op.kind in _TILE_KINDS for op in inner if isinstance(op, tir.ForOp))
-    defined_inside = {value for op in inner for value in op.results}
+    defined_inside: set[SSAValue] = {value for op in inner for value in op.results}
     defined_inside |= {op.counter for op in inner if isinstance(op, tir.ForOp)}
     strongest: dict[Expr, int] = {}
     for condition, tile in _tests(loop.body.block, {}):
