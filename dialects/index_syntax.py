@@ -10,6 +10,9 @@ from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from stepwell.support.index import Index, format_condition, format_index, maximum, minimum, variable
 
+LANE = "lane"
+"""In the indices of a vector op, the symbol for the position within the vector."""
+
 _PLACEHOLDER = "\0"
 
 

@@ -17,7 +17,7 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
-from stepwell.dialects.index_syntax import IndexParser
+from stepwell.dialects.index_syntax import LANE, IndexParser
 from stepwell.support.index import Index, product, substitute, variables_of
 
 Array: TypeAlias = NDArray[Any]
@@ -126,6 +126,8 @@ class ShapedType(Data[Layout], TypeAttribute, ABC):
             raise VerifyException(f"element type {self.dtype} is not supported")
         if any(isinstance(extent, int) and extent < 0 for extent in self.shape):
             raise VerifyException(f"shape {format_shape(self.shape)} has a negative dimension")
+        if LANE in self.symbols:
+            raise VerifyException(f"'{LANE}' is reserved for vectors, and cannot be a dimension")
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> Layout:

@@ -1,15 +1,16 @@
 """Lower each graph of kernel calls to a host function that passes buffers between them."""
 
 from xdsl.dialects import func
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from stepwell.dialects import relay, tir
 from stepwell.dialects.locations import describe
 from stepwell.dialects.module import is_private
-from stepwell.dialects.relay.views import borrowed_results, storage_of
+from stepwell.dialects.relay.views import borrowed_results, last_uses_in, storage_of
 from stepwell.lowering.signatures import BufferFunction, buffer_for, holds_stages
 from stepwell.support.errors import IRError
+from stepwell.support.memory import align
 
 
 def is_graph(function: func.FuncOp) -> bool:
@@ -30,6 +31,24 @@ def is_fused(graph: func.FuncOp) -> bool:
 def _planned(call: relay.CallOp) -> dict[SSAValue, int]:
     offsets = call.offsets.data if call.offsets else ()
     return {result: o for result, o in zip(call.results, offsets, strict=False) if o >= 0}
+
+
+def _check_plan(block: Block) -> None:
+    """An edit can outdate a plan, and tensors that overlap would give wrong answers."""
+    last_uses, live = last_uses_in(block), dict[SSAValue, range]()
+    for position, op in enumerate(block.ops):
+        if not isinstance(op, relay.CallOp):
+            continue
+        live = {v: place for v, place in live.items() if last_uses.get(v, 0) >= position}
+        for result, offset in _planned(op).items():
+            own = range(offset, offset + buffer_for(result).static_bytes)
+            overlaps = any(max(offset, p.start) < min(own.stop, p.stop) for p in live.values())
+            if overlaps or offset != align(offset):
+                raise IRError(
+                    f"{describe(op)}: offset {offset} is misaligned, or overlaps a tensor that is "
+                    "still needed; run relay-plan-memory again"
+                )
+            live[result] = own
 
 
 class _HostBuilder:
@@ -93,6 +112,7 @@ class LowerGraph(RewritePattern):
                         f"{describe(function)}: {type_} depends on {type_.symbols[0]}, "
                         "and only fixed shapes can be compiled; replace it with a number"
                     )
+        _check_plan(op.body.block)
         host = _HostBuilder(op)
         for inner in op.body.block.ops:
             host.lower(inner)

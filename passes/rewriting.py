@@ -14,6 +14,7 @@ from xdsl.pattern_rewriter import (
 
 from stepwell.dialects.locations import stamp
 from stepwell.dialects.relay import RelayOp
+from stepwell.support.errors import StepwellError
 
 
 @dataclass
@@ -40,6 +41,9 @@ def rewrite(module: ModuleOp, *patterns: RewritePattern, repeat: bool = True) ->
     """Apply the first matching pattern to each op; with `repeat`, until nothing matches."""
     applier = _FirstMatch(patterns, module)
     listener = PatternRewriterListener(operation_insertion_handler=[applier.locate])
-    PatternRewriteWalker(applier, apply_recursively=repeat, listener=listener).rewrite_module(
-        module
-    )
+    walker = PatternRewriteWalker(applier, apply_recursively=repeat, listener=listener)
+    try:
+        walker.rewrite_module(module)
+    except StepwellError as error:
+        error.__notes__ = []  # xDSL attaches the whole module
+        raise

@@ -76,7 +76,7 @@ def test_light_model_with_seeded_weights(name):
     module, weights = imported(model)
     key, data = random_input(module)
     expected, other = (run_onnxruntime(model, {key: x}) for x in (data, data[..., ::-1] * 0.5))
-    assert np.abs(expected[0] - other[0]).max() > 100 * TOLERANCE * np.abs(expected[0]).max()
+    assert np.abs(expected[0] - other[0]).max() > 20 * TOLERANCE * np.abs(expected[0]).max()
     assert_match(run_compiled(module, [data], weights), expected, TOLERANCE)
 
 

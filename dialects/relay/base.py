@@ -163,6 +163,8 @@ class RelayOp(IRDLOperation, ABC):
         definitions = cls.get_irdl_definition().properties
         properties = {}
         while name := parser.parse_optional_keyword_in(definitions):
+            if name in properties:
+                parser.raise_error(f"'{name}' is given twice")
             (kind,) = definitions[name].constr.get_bases() or set()
             properties[name] = _parse_setting(parser, kind)
         attributes = parser.parse_optional_attr_dict()

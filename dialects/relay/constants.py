@@ -80,9 +80,10 @@ class ConstantOp(RelayOp):
         if not isinstance(type_ := parser.parse_type(), TensorType):
             parser.raise_error("expected a !relay.tensor type", end, parser.pos)
         try:
-            array = np.array(elements, type_.dtype)
+            with np.errstate(over="raise"):
+                array = np.array(elements, type_.dtype)
             fits = type_.dtype.kind == "f" or array.tolist() == elements
-        except (OverflowError, ValueError):
+        except (OverflowError, FloatingPointError, ValueError):
             fits = False
         if not fits:
             parser.raise_error(f"these elements do not fit {type_.dtype}", start, end)

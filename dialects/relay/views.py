@@ -19,6 +19,11 @@ def results_of(block: Block) -> Sequence[SSAValue]:
     return block.last_op.operands if isinstance(block.last_op, func.ReturnOp) else ()
 
 
+def last_uses_in(block: Block) -> dict[SSAValue, int]:
+    """For each value's memory, the position of the last op that reads it."""
+    return {storage_of(o): position for position, op in enumerate(block.ops) for o in op.operands}
+
+
 def borrowed_results(block: Block) -> list[int]:
     """The results that need a copy: inputs, constants, and repeats of another result."""
     borrowed, seen = [], set()

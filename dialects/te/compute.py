@@ -28,7 +28,8 @@ from stepwell.dialects.relay import TensorType, tensor_type
 from stepwell.dialects.tir.control import YieldingOp, print_body
 from stepwell.dialects.tir.indexed import IndexedOp, index_parser
 from stepwell.dialects.types import Shape, scalar_type
-from stepwell.support.index import Facts, Index
+from stepwell.support.index import Facts, Index, Span, span_of, variables_of
+from stepwell.support.index.expr import coefficient_of
 
 
 @irdl_op_definition
@@ -192,6 +193,26 @@ class ReadOp(IndexedOp):
         self._verify_indices(type_.rank)
         if self.result.type != scalar_type(type_.dtype):
             raise VerifyException(f"{type_} does not hold {self.result.type}")
+        if isinstance(stage := self.parent_op(), ComputeOp):
+            self._verify_within_bounds(stage)
+
+    def _verify_within_bounds(self, stage: ComputeOp) -> None:
+        """Refuse what is certain: an unconditional read at a linear index of fixed axes."""
+        sizes = dict(zip(stage.axes, stage.extents, strict=False))
+        if not all(isinstance(size, int) and size > 0 for size in sizes.values()):
+            return
+        for axis, (index, size) in enumerate(
+            zip(self.indices, tensor_type(self.tensor).shape, strict=True)
+        ):
+            used = variables_of(index)
+            if all(key in sizes and coefficient_of(index, key) is not None for key in used):
+                span = span_of(index, {key: Span(0, sizes[key]) for key in used})
+                assert span is not None
+                low, high = span.start, span.start + span.extent - 1
+                if Facts().proves(-1 - low) or Facts().proves(high - size):
+                    raise VerifyException(
+                        f"reads {low} to {high} along axis {axis}, which has {size} elements"
+                    )
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

@@ -2,8 +2,9 @@
 
 from xdsl.ir import Dialect
 
+from stepwell.dialects.index_syntax import LANE
 from stepwell.dialects.tir.control import ForOp, IfOp, LaunchOp, LoopKind, YieldOp
-from stepwell.dialects.tir.indexed import LANE, IndexedOp, IndicesAttr
+from stepwell.dialects.tir.indexed import IndexedOp, IndicesAttr
 from stepwell.dialects.tir.memory import (
     AccessOp,
     AllocOp,

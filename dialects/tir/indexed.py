@@ -11,15 +11,12 @@ from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
-from stepwell.dialects.index_syntax import IndexParser
+from stepwell.dialects.index_syntax import LANE, IndexParser
 from stepwell.dialects.operand_syntax import (
     parse_value,
 )
 from stepwell.dialects.types import element_of, lanes_of
 from stepwell.support.index import Index, format_index, substitute, variable, variables_of
-
-LANE = "lane"
-"""In the indices of a vector op, the symbol for the position within the vector."""
 
 
 @irdl_attr_definition

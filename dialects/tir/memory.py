@@ -204,6 +204,14 @@ class WritingOp(AccessOp, ABC):
     def value_type(self) -> Attribute:
         return self.operands[1].type
 
+    def verify_(self) -> None:
+        super().verify_()
+        source = self.accessed.owner
+        while isinstance(source, ViewOp):
+            source = source.source.owner
+        if isinstance(source, ParamOp):
+            raise VerifyException(f"parameter {source.key} is read-only")
+
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         value = parse_value(parser)

@@ -32,7 +32,9 @@ from stepwell.support.index import Index
 
 
 def verify_value_type(type_: Attribute) -> None:
-    flat = not isinstance(type_, VectorType) or len(type_.get_shape()) == 1
+    flat = not isinstance(type_, VectorType) or (
+        len(type_.get_shape()) == 1 and type_.get_shape()[0] > 0
+    )
     if not flat or not is_scalar_type(element_of(type_)):
         raise VerifyException(f"{type_} is neither a signless scalar nor a vector of them")
 

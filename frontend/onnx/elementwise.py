@@ -160,7 +160,9 @@ def _softplus(node: Node, x: Tensor) -> Tensor:
     # log(1 + exp(x)) overflows for large x, and rounds to 0 for very negative x.
     small = (-x.apply(relay.AbsOp)).apply(relay.ExpOp)
     series_holds = small < float(np.finfo(x.dtype).eps) ** (1 / 3)
-    logarithm = series_holds.where(small - small * small * 0.5, (small + 1).apply(relay.LogOp))
+    logarithm: Tensor = series_holds.where(
+        small - small * small * 0.5, (small + 1).apply(relay.LogOp)
+    )
     return x.apply(relay.ReluOp) + logarithm
 
 

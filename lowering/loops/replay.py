@@ -145,7 +145,8 @@ class _Replayer:
 
     def apply(self, op: Operation) -> None:
         if isinstance(op, te.AxesOp):
-            self._loops.update(zip(op.results, self._stages[op.stage].axes, strict=True))
+            for handle, axis in zip(op.results, self._stages[op.stage].axes, strict=True):
+                self._loops[handle], axis.name = axis, handle.name_hint or axis.name
         elif isinstance(op, te.ComputeAtOp):
             self._stages[op.stage].placement = op
         elif isinstance(op, te.ComputeInlineOp):

@@ -9,14 +9,10 @@ from xdsl.passes import ModulePass
 
 from stepwell.dialects import relay
 from stepwell.dialects.module import public_functions
-from stepwell.dialects.relay.views import results_of, storage_of
+from stepwell.dialects.relay.views import last_uses_in, results_of, storage_of
 from stepwell.support.memory import align
 
 UNPLANNED = -1
-
-
-def _last_uses(block: Block) -> dict[SSAValue, int]:
-    return {storage_of(o): position for position, op in enumerate(block.ops) for o in op.operands}
 
 
 def _lowest_gap(live: dict[SSAValue, range], size: int) -> int:
@@ -31,7 +27,7 @@ def _lowest_gap(live: dict[SSAValue, range], size: int) -> int:
 
 def _plan(block: Block) -> None:
     returned = set(map(storage_of, results_of(block)))
-    last_uses = _last_uses(block)
+    last_uses = last_uses_in(block)
     live: dict[SSAValue, range] = {}
     for position, op in enumerate(block.ops):
         if not isinstance(op, relay.CallOp):

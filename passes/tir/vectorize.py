@@ -72,7 +72,8 @@ class _Vectorizer(Copier):
             return (tir.MaskedLoadOp if mask else tir.LoadOp).assemble(
                 [buffer, *mask], indices, types
             )
-        if self._varies(op.value) and not _differs_by_lane(indices):
+        # Under a mask that leaves one lane on, the index may have simplified to that lane's.
+        if self._varies(op.value) and not mask and not _differs_by_lane(indices):
             raise _refusal(op, "would write every lane to one element")
         value = self._wide(self.value(op.value, into), into)
         return (tir.MaskedStoreOp if mask else tir.StoreOp).assemble(

@@ -289,3 +289,20 @@ func.func private @kernel(%x: !relay.tensor<(N)xf32>) -> !relay.tensor<(N)xf32> 
   }
   func.return %y : !relay.tensor<(N)xf32>
 }
+
+// -----
+
+func.func private @copy(%x: !relay.tensor<32xf32>) -> !relay.tensor<32xf32> {
+  %y = te.compute (%i) -> !relay.tensor<32xf32> {
+    %e = te.read %x[%i] : f32
+    te.yield %e
+  }
+  func.return %y : !relay.tensor<32xf32>
+}
+// CHECK: relay.call: offset 64 is misaligned, or overlaps a tensor that is still needed
+func.func @outdated_plan(%x: !relay.tensor<32xf32>) -> !relay.tensor<32xf32> {
+  %a = relay.call @copy(%x) at [0] : !relay.tensor<32xf32>
+  %b = relay.call @copy(%a) at [64] : !relay.tensor<32xf32>
+  %c = relay.call @copy(%b) : !relay.tensor<32xf32>
+  func.return %c : !relay.tensor<32xf32>
+}

@@ -629,3 +629,21 @@ func.func @f(%x: !relay.tensor<2xf16>) {
 func.func @f(%x: !relay.tensor<(1 - 2)xf32>) {
   func.return
 }
+
+// -----
+
+// CHECK: these elements do not fit float32
+%huge = relay.constant [1.0e300] : !relay.tensor<f32>
+
+// -----
+
+// CHECK: 'axis' is given twice
+func.func @repeated_setting(%x: !relay.tensor<4xf32>) {
+  %y = relay.softmax %x axis 5 axis 0 : !relay.tensor<4xf32>
+  func.return
+}
+
+// -----
+
+// CHECK: 'lane' is reserved for vectors
+func.func private @reserved_symbol(!relay.tensor<(lane)xf32>)

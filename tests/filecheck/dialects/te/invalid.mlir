@@ -354,3 +354,14 @@ func.func @f(%x: !relay.tensor<8x8xf32>) {
   }
   func.return
 }
+
+// -----
+
+// CHECK: te.read: reads 1 to 8 along axis 0, which has 8 elements
+func.func private @one_past_the_end(%x: !relay.tensor<8xf32>) -> !relay.tensor<8xf32> {
+  %y = te.compute (%i) -> !relay.tensor<8xf32> {
+    %e = te.read %x[%i + 1] : f32
+    te.yield %e
+  }
+  func.return %y : !relay.tensor<8xf32>
+}

@@ -272,3 +272,13 @@ func.func @f() {
   }
   func.return
 }
+
+// -----
+
+// CHECK: tir.store: parameter "w" is read-only
+func.func @writes_a_parameter(%v: f32) {
+  %w = tir.param "w" : !tir.buffer<4xf32>
+  %part = tir.view %w at 8 : !tir.buffer<2xf32>
+  tir.store %v, %part[0]
+  func.return
+}
