@@ -10,6 +10,7 @@ from stepwell.dialects import relay
 from stepwell.dialects.module import WEIGHTS
 from stepwell.dialects.text import print_module
 from stepwell.reference import Weights
+from stepwell.support.errors import ModelError
 from stepwell.support.files import PathLike, atomic_write, write_text
 
 
@@ -29,6 +30,11 @@ class IRModule:
         """Write IR text that the tools can read, and beside it any weights that have no file."""
         module = self._module.clone()
         if WEIGHTS not in module.attributes and (names := weight_names(module)):
+            if "__metadata__" in names:
+                raise ModelError(
+                    "safetensors cannot hold a weight named __metadata__; "
+                    "import the model by its path"
+                )
             beside = Path(path).with_name(Path(path).name + ".safetensors")
             arrays = {name: np.asarray(self._weights[name], order="C") for name in names}
             with atomic_write(beside) as stream:

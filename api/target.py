@@ -13,6 +13,11 @@ class Target(Scoped):
     """A checked target string. Inside `with target:`, it is the default for `relay.build`."""
 
     def __init__(self, target: str | Target, host: str | Target | None = None) -> None:
+        for given in (target, host or "llvm"):
+            if not isinstance(given, str | Target):
+                raise TargetError(
+                    f"a target is a string such as 'llvm', not a {type(given).__name__}"
+                )
         self._text = parse_target(str(target)).text
         # A CPU model is all host code, so a second, different CPU could only be ignored.
         if host is not None and parse_target(str(host)).text not in ("llvm", self._text):

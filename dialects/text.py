@@ -10,6 +10,8 @@ from xdsl.ir import Operation
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import DiagnosticException, ParseError
+from xdsl.utils.lexer import Token
+from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
 
 from stepwell.dialects import relay, te, tir
 from stepwell.dialects.module import FORMAT, FORMAT_VERSION, new_module
@@ -26,11 +28,25 @@ def default_context() -> Context:
     return context
 
 
+class _Utf8Lexer(MLIRLexer):
+    """xDSL prints text that is not ASCII as escaped bytes, and would read it back as bytes."""
+
+    def _lex_string_literal(self, start_pos: int) -> MLIRToken:
+        token = super()._lex_string_literal(start_pos)
+        if token.kind is MLIRTokenKind.BYTES_LIT and isinstance(token.span, StringLiteral):
+            content = token.span.bytes_contents
+            if content.decode(errors="ignore").encode() == content:
+                return Token(MLIRTokenKind.STRING_LIT, token.span)
+        return token
+
+
 class _LocatingParser(Parser):
     """Gives each op its position in the text, unless the text gives it a location."""
 
     def __init__(self, context: Context, text: str, name: str, first_line: int) -> None:
         super().__init__(context, text, name)
+        self._parser_state.lexer = _Utf8Lexer(self.lexer.input)
+        self._resume_from(0)
         self._text, self._name = text, StringAttr(name)
         self._counted_to, self._line = 0, first_line
 

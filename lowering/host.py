@@ -105,6 +105,11 @@ class LowerGraph(RewritePattern):
                 f"{describe(op)}: must go through relay-lift-weights and relay-fuse-ops first"
             )
         callees = [call.function for call in op.body.block.ops if isinstance(call, relay.CallOp)]
+        for callee in callees:
+            if not holds_stages(callee):
+                raise IRError(
+                    f"{describe(callee)}: {callee.sym_name} has no stages; run to-te first"
+                )
         for function in (op, *callees):
             for type_ in (*function.function_type.inputs, *function.function_type.outputs):
                 if isinstance(type_, relay.TensorType) and type_.symbols:

@@ -115,7 +115,7 @@ class Options:
         if self.target is not None:
             parse_target(self.target)
         if self.opt_level not in range(4):
-            raise StepwellError(f"the optimisation level must be 0 to 3, not {self.opt_level}")
+            raise StepwellError(f"the optimisation level must be 0 to 3, not {self.opt_level!r}")
         optional = {step.run.name for step in _ALL_STEPS if step.from_level is not None}
         for name in sorted(self.disabled - optional):
             if name in PASSES:

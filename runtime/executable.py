@@ -73,7 +73,7 @@ class Executable:
             return names.index(str(key))
         if isinstance(key, str):
             raise InputError(f"the model has no input '{key}'" + suggest(key, names))
-        if key not in range(len(names)):
+        if not isinstance(key, int | np.integer) or not 0 <= key < len(names):
             raise InputError(f"the model has {len(names)} input(s), so none is numbered {key}")
         return key
 
@@ -153,7 +153,7 @@ class Instance:
 
     def output(self, position: int) -> Array:
         """A copy, which later runs leave alone."""
-        if position not in range(len(self._outputs)):
+        if not isinstance(position, int | np.integer) or not 0 <= position < len(self._outputs):
             raise StepwellError(
                 f"the model has {len(self._outputs)} output(s), so none is numbered {position}"
             )

@@ -43,7 +43,8 @@ class StepwellWarning(UserWarning):
 def suggest(name: str, known: Iterable[str], *, list_up_to: int = 12) -> str:
     """The end of a message about an unknown name: the nearest known one, or else the choices."""
     choices = list(known)
-    if nearest := difflib.get_close_matches(name, choices, n=1):
+    completions = [choice for choice in choices if len(name) > 2 and choice.startswith(name)]
+    if nearest := difflib.get_close_matches(name, completions or choices, n=1):
         return f"; did you mean '{nearest[0]}'?"
     if 0 < len(choices) <= list_up_to:
         return "; expected one of: " + ", ".join(choices)

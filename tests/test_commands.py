@@ -142,6 +142,23 @@ def test_ir_saved_on_windows(encoding):
     np.testing.assert_array_equal(run("m.mlir"), run("m.tar"))
 
 
+def test_names_and_paths_that_are_not_ascii():
+    Path("josé").mkdir()
+    nodes = [helper.make_node("Add", ["图:0", 'poids "é"'], ["y"], "couche/é")]
+    onnx.save(make_model(nodes, {"图:0": DATA}, {'poids "é"': DATA}), "josé/m.onnx")
+    np.save("x.npy", DATA)
+    for passes in ("", "to-tir", "to-low-tir,relay-dce", "to-low-tir,emit-llvm"):
+        assert opt.main(["josé/m.onnx", "-p", passes, "--print-debuginfo", "-o", "u.mlir"]) == 0
+        np.testing.assert_array_equal(run("u.mlir", "-i", "x.npy"), DATA * 2)
+
+
+def test_the_file_with_the_weights_is_never_overwritten(refused):
+    assert opt.main(["m.onnx", "-o", "m.mlir"]) == 0
+    refused("compile m.mlir -o m.onnx", "would overwrite")
+    refused("run m.mlir -i in.npz -o m.onnx", "would overwrite")
+    refused("m.mlir -o m.onnx", "would overwrite", opt.main)
+
+
 def test_external_data(refused):
     Path("models").mkdir()
     onnx.save(
@@ -240,6 +257,8 @@ def test_a_wrong_compile_flag(refused, flags, message):
         ("to-fuse", "did you mean 'to-fused'"),
         ("to-te{targt=llvm}", "targt"),
         ("to-te{", "list of passes"),
+        ("to-te,tir-place-storage", "run to-tir first"),
+        ("to-fused,te-to-tir", "run to-te first"),
     ],
 )
 def test_a_wrong_pass(refused, passes, message):
@@ -286,6 +305,9 @@ def test_wrong_inputs(refused, arrays, message):
 def test_other_wrong_run_arguments(refused, monkeypatch):
     refused("run m.tar -i missing.npz -o out", "cannot read 'missing.npz'")
     refused("run m.tar -i m.onnx -o out", "not an .npz or .npy")
+    np.save("bad.npy", DATA)
+    Path("bad.npy").write_bytes(Path("bad.npy").read_bytes().replace(b"}", b" ", 1))
+    refused("run m.tar -i bad.npy -o out", "or is damaged")
     refused("run m.onnx -o out", "stepwell compile m.onnx")
     refused("run m.tar --device cuda -o out", "unknown device")
     refused("run m.tar --repeat 0", "positive")

@@ -44,7 +44,7 @@ CASES = [
         for n in ("Equal", "Less", "Greater", "LessOrEqual", "GreaterOrEqual")
     ),
     *(case(n, X, normal(7), normal(5, 1), variable=2) for n in ("Sum", "Mean", "Max", "Min")),
-    *(case(name, X > 0, normal(7) > 0) for name in ("And", "Or")),
+    *(case(name, X > 0, normal(7) > 0) for name in ("And", "Or", "Xor")),
     *(
         case(n, X, alpha=0.3)
         for n in ("LeakyRelu", "Elu", "Selu", "Celu", "ThresholdedRelu", "HardSigmoid")
@@ -156,7 +156,8 @@ def test_operator(op_type, operands, settings):
 
 
 def test_every_converter_has_a_case():
-    assert set(CONVERTERS) <= {parameters.values[0] for parameters in CASES}
+    tested_apart = {"Log1p"}  # newer than ONNX Runtime
+    assert set(CONVERTERS) - tested_apart <= {parameters.values[0] for parameters in CASES}
 
 
 @pytest.mark.parametrize("op_type", ["MaxPool", "AveragePool"])
@@ -220,6 +221,28 @@ def test_gemm_takes_a_batch_from_opset_29():
     module, weights = imported(model)
     expected = onnx.reference.ReferenceEvaluator(model).run(None, inputs)
     assert_match(run_compiled(module, [X], weights), expected)
+
+
+@pytest.mark.parametrize("opset", [18, 22, 29])
+def test_a_function_body_follows_the_opset(opset):
+    module, weights = imported(single_op("Mish", X, opset=opset)[0])
+    assert_match(run_compiled(module, [X], weights), [X * np.tanh(np.log1p(np.exp(X)))])
+
+
+def test_log1p_keeps_its_precision():
+    x = floats(-1, -0.5, -1e-6, 0, 1e-30, 3e-7, 1e-3, 2, 1e30, np.inf, -2)
+    module, weights = imported(single_op("Log1p", x, opset=29)[0])
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(run_compiled(module, [x], weights)[0], np.log1p(x), rtol=1e-6)
+
+
+def test_a_long_chain_of_reshapes_and_transposes():
+    nodes, constants = [], {"a": ints(7, 6, 10), "b": ints(10, 7, 6)}
+    for k in range(20):
+        nodes.append(helper.make_node("Transpose", [f"x{k}"], [f"t{k}"], perm=[2, 1, 0]))
+        nodes.append(helper.make_node("Reshape", [f"t{k}", "ab"[k % 2]], [f"x{k + 1}"]))
+    inputs = {"x0": normal(6, 10, 7)}
+    check_model(make_model(nodes, inputs, constants, ["x20"]), inputs, levels=[3])
 
 
 def test_shape_arithmetic_that_exporters_leave():

@@ -61,6 +61,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> None:
     from stepwell._building import build
     from stepwell._loading import load_model
+    from stepwell.dialects.module import WEIGHTS, string_attribute
     from stepwell.lowering.pipelines import Level, level_of
     from stepwell.transform import PassContext
 
@@ -72,6 +73,7 @@ def execute(arguments: argparse.Namespace) -> None:
         if name not in _DUMPS:
             raise StepwellError(f"unknown --dump-code format '{name}'" + suggest(name, _DUMPS))
     module, weights = load_model(arguments.file, parse_input_shapes(arguments.input_shapes))
+    refuse_overwriting(arguments.output, string_attribute(module, WEIGHTS))
     for name in arguments.dump_code:
         if Level[_DUMPS[name]] < level_of(module):
             raise StepwellError(

@@ -1,6 +1,7 @@
 """How the commands talk to a person: short errors and warnings, and no tracebacks."""
 
 import argparse
+import contextlib
 import os
 import re
 import sys
@@ -36,14 +37,21 @@ def report_errors(program: str, command: Callable[[], None]) -> int:
         except MemoryError:
             print(f"{program}: error: out of memory", file=sys.stderr)
             return 1
-        except BrokenPipeError:
-            os.dup2(
-                os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
-            )  # or the exit flushes again
-            return 141
+        except OSError as error:
+            _discard_output()
+            if isinstance(error, BrokenPipeError):
+                return 141
+            print(f"{program}: error: {error}", file=sys.stderr)
+            return 1
         except KeyboardInterrupt:
             return 130
     return 0
+
+
+def _discard_output() -> None:
+    """What could not be written would fail again when the interpreter flushes it at exit."""
+    with contextlib.suppress(OSError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def add_input_shapes(parser: argparse.ArgumentParser) -> None:
@@ -80,9 +88,14 @@ def comma_separated(text: str) -> list[str]:
     return [word.strip() for word in text.split(",") if word.strip()]
 
 
-def refuse_overwriting(output: str, *inputs: str | None) -> None:
+def refuse_overwriting(output: str | None, *inputs: str | None) -> None:
     for path in filter(None, inputs):
-        if os.path.isfile(path) and os.path.isfile(output) and os.path.samefile(path, output):
+        if (
+            output
+            and os.path.isfile(path)
+            and os.path.isfile(output)
+            and os.path.samefile(path, output)
+        ):
             raise StepwellError(
                 f"the output '{output}' would overwrite the input; choose another name"
             )

@@ -20,7 +20,7 @@ from xdsl.utils.exceptions import ArgSpecParseError
 from stepwell import __version__
 from stepwell._building import native_op
 from stepwell._loading import decode_text, load_onnx, load_text
-from stepwell.dialects.module import target_of
+from stepwell.dialects.module import WEIGHTS, string_attribute, target_of
 from stepwell.dialects.text import print_module
 from stepwell.dialects.verify import verify_module
 from stepwell.lowering.llvm.codegen import assembly
@@ -141,11 +141,10 @@ def _run(arguments: argparse.Namespace) -> None:
     for name, factory in universe.all_dialects.items():
         context.register_dialect(name, factory)
     passes = _parse_passes(arguments.passes, universe.all_passes)
-    if arguments.output_file is not None and Path(arguments.file).suffix.lower() == ".onnx":
-        refuse_overwriting(arguments.output_file, arguments.file)
     for load in _loaders(arguments, context):
         try:
             module = load()
+            refuse_overwriting(arguments.output_file, string_attribute(module, WEIGHTS))
             for step in passes:
                 _apply(step, context, module)
             outputs.append(_render(module, arguments))

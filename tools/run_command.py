@@ -6,6 +6,7 @@ import warnings
 import zipfile
 import zlib
 from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 
@@ -62,7 +63,7 @@ def execute(arguments: argparse.Namespace) -> None:
         check_writable(arguments.outputs)
         refuse_overwriting(arguments.outputs, arguments.file, arguments.inputs)
     given = {} if arguments.inputs is None else _read_arrays(arguments.inputs)
-    instance = Instance(executable := _load(arguments.file))
+    instance = Instance(executable := _load(arguments.file, arguments.outputs))
     _set_inputs(instance, given, arguments.inputs, arguments.fill_mode)
     instance.run()
     outputs = {f"output_{k}": instance.output(k) for k in range(len(executable.outputs))}
@@ -80,7 +81,7 @@ def execute(arguments: argparse.Namespace) -> None:
             print(f"{name}: {array.dtype} {list(array.shape)} {values}")
 
 
-def _load(path: str) -> Executable:
+def _load(path: str, output: str | None) -> Executable:
     suffix = Path(path).suffix.lower()
     if suffix == ".onnx":
         raise StepwellError(
@@ -90,9 +91,12 @@ def _load(path: str) -> Executable:
         return read_archive(path)
     from stepwell._building import build
     from stepwell._loading import load_model
+    from stepwell.dialects.module import WEIGHTS, string_attribute
     from stepwell.lowering.pipelines import Options
 
-    return build(*load_model(path, {}), Options()).load()
+    module, weights = load_model(path, {})
+    refuse_overwriting(output, string_attribute(module, WEIGHTS))
+    return build(module, weights, Options()).load()
 
 
 def _read_arrays(path: str) -> dict[str, Array] | Array:
@@ -100,7 +104,16 @@ def _read_arrays(path: str) -> dict[str, Array] | Array:
         try:
             loaded = np.load(io.BytesIO(stream.read()), allow_pickle=False)
             return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
-        except (ValueError, EOFError, OSError, zipfile.BadZipFile, zlib.error, SyntaxError):
+        except (
+            ValueError,
+            EOFError,
+            OSError,
+            zipfile.BadZipFile,
+            zlib.error,
+            SyntaxError,
+            TokenError,
+            TypeError,
+        ):
             raise InputError(
                 f"'{path}' is not an .npz or .npy file of numeric arrays, or is damaged; "
                 "write one with numpy.savez"

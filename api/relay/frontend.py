@@ -7,6 +7,8 @@ import onnx
 
 from stepwell._ir_module import IRModule, weight_names
 from stepwell._loading import load_onnx
+from stepwell.dialects.module import INPUTS, entry_of, names_attribute
+from stepwell.dialects.relay import tensor_type
 from stepwell.frontend.onnx import OnnxWeights, import_model
 from stepwell.reference import Weights
 from stepwell.runtime.ndarray import NDArray
@@ -19,10 +21,14 @@ __all__ = ["from_onnx"]
 def from_onnx(
     model: onnx.ModelProto | PathLike,
     shape: Mapping[str, Sequence[int]] | None = None,
+    dtype: str | Mapping[str, str] = "float32",
     *,
     freeze_params: bool = True,
 ) -> tuple[IRModule, dict[str, NDArray]]:
     """Import an ONNX model, or the file of one. `shape` gives inputs' shapes by name.
+
+    Inputs have the element types that the model declares. As in TVM, a single `dtype` is only a
+    default for those that declare none, and a mapping must agree with the model.
 
     Returns the module and its weights. The module keeps the weights too, so `freeze_params` makes
     no difference, and `relay.build` needs `params` only to replace some of them.
@@ -37,5 +43,12 @@ def from_onnx(
         module = import_model(model, weights, shape or {})
     else:
         raise ModelError(f"expected an onnx.ModelProto or a path, not {type(model).__name__}")
+    main = entry_of(module)
+    declared = dict(
+        zip(names_attribute(main, INPUTS) or (), map(tensor_type, main.args), strict=True)
+    )
+    for name, wanted in dtype.items() if isinstance(dtype, Mapping) else ():
+        if name not in declared or declared[name].dtype.name != str(wanted):
+            raise InputError(f"dtype gives '{name}' as {wanted}, but the model has no such input")
     arrays = {name: weights[name] for name in weight_names(module)}
     return IRModule(module, arrays), {name: NDArray(array.copy()) for name, array in arrays.items()}

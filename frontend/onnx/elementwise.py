@@ -3,8 +3,6 @@
 import functools
 from collections.abc import Callable
 
-import numpy as np
-
 from stepwell.dialects import relay
 from stepwell.dialects.relay.builder import Operand, Tensor
 from stepwell.frontend.onnx.files import dtype_of
@@ -45,6 +43,11 @@ def _same_in_relay(node: Node, first: Tensor, *others: Tensor) -> Tensor:
 @converts("Greater", "GreaterOrEqual")
 def _greater(node: Node, a: Tensor, b: Tensor) -> Tensor:
     return b.apply(relay.LessOp if node.op_type == "Greater" else relay.LessEqualOp, a)
+
+
+@converts("Xor")
+def _xor(node: Node, a: Tensor, b: Tensor) -> Tensor:
+    return a.where(b.apply(relay.LogicalNotOp), b)
 
 
 @converts("Sum", "Mean", "Max", "Min")
@@ -155,15 +158,19 @@ def _hard_swish(node: Node, x: Tensor) -> Tensor:
     return x * _clip(x * (1 / 6) + 0.5, 0, 1)
 
 
+@converts("Log1p")
+def _log1p(node: Node, x: Tensor) -> Tensor:
+    """`log(u) * x / (u - 1)` with `u = 1 + x` cancels the rounding of `u`."""
+    whole = x + 1
+    logarithm, step = whole.apply(relay.LogOp), whole - 1
+    corrected = step.apply(relay.EqualOp, x).where(logarithm, logarithm * (x / step))
+    return step.apply(relay.EqualOp, x.constant(0)).where(x, corrected)
+
+
 @converts("Softplus")
 def _softplus(node: Node, x: Tensor) -> Tensor:
     # log(1 + exp(x)) overflows for large x, and rounds to 0 for very negative x.
-    small = (-x.apply(relay.AbsOp)).apply(relay.ExpOp)
-    series_holds = small < float(np.finfo(x.dtype).eps) ** (1 / 3)
-    logarithm: Tensor = series_holds.where(
-        small - small * small * 0.5, (small + 1).apply(relay.LogOp)
-    )
-    return x.apply(relay.ReluOp) + logarithm
+    return x.apply(relay.ReluOp) + _log1p(node, (-x.apply(relay.AbsOp)).apply(relay.ExpOp))
 
 
 @converts("Softsign")

@@ -16,8 +16,13 @@ def find_schema(node: onnx.NodeProto, opset: int) -> onnx.defs.OpSchema | None:
     return None
 
 
+def _version_for(opset: int, versions: Sequence[int]) -> int:
+    """The body that the model's opset has; failing that, the first to be written."""
+    return max((version for version in versions if version <= opset), default=min(versions))
+
+
 def function_body(
-    node: onnx.NodeProto, schema: onnx.defs.OpSchema, types: Sequence[onnx.TypeProto]
+    node: onnx.NodeProto, schema: onnx.defs.OpSchema, types: Sequence[onnx.TypeProto], opset: int
 ) -> tuple[onnx.FunctionProto, int] | None:
     """The body with the node's attributes filled in, and the opset that it is written in."""
     attributes = {name: a.default_value for name, a in schema.attributes.items()}
@@ -28,10 +33,12 @@ def function_body(
         completed = onnx.helper.make_node(node.op_type, node.input, node.output)
         completed.attribute.extend(attributes.values())
         content = native.get_context_dependent_function_with_opset_version(
-            max(versions), completed.SerializeToString(), [t.SerializeToString() for t in types]
+            _version_for(opset, versions),
+            completed.SerializeToString(),
+            [t.SerializeToString() for t in types],
         )
     elif versions := native.function_opset_versions:
-        content = native.get_function_with_opset_version(max(versions))
+        content = native.get_function_with_opset_version(_version_for(opset, versions))
     else:
         return None
     body = onnx.FunctionProto.FromString(content)
@@ -44,7 +51,7 @@ def function_body(
                 attribute.CopyFrom(source)
                 attribute.name = name
     opsets = [entry.version for entry in body.opset_import if entry.domain in STANDARD_DOMAINS]
-    return (body, opsets[0] if opsets else max(versions)) if body.node else None
+    return (body, opsets[0] if opsets else _version_for(opset, versions)) if body.node else None
 
 
 def is_supported(node: onnx.NodeProto, opset: int) -> bool:
@@ -55,7 +62,7 @@ def is_supported(node: onnx.NodeProto, opset: int) -> bool:
         return True
     float_tensor = onnx.helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, [1, 1, 1, 1])
     try:
-        expansion = function_body(node, schema, [float_tensor] * len(node.input))
+        expansion = function_body(node, schema, [float_tensor] * len(node.input), opset)
     except (RuntimeError, ValueError, onnx.shape_inference.InferenceError):
         return False
     return expansion is not None and all(is_supported(n, expansion[1]) for n in expansion[0].node)

@@ -110,7 +110,7 @@ class _Importer:
         _check_against_schema(proto, schema)
         inputs = [lookup(name) if name else None for name in proto.input]
         if (converter := find_converter(proto.op_type, opset)) is None:
-            return self._expand(proto, schema, inputs)
+            return self._expand(proto, schema, inputs, opset)
         node = Node(proto, schema, self.builder, self._evaluate)
         try:
             outputs = converter(node, *inputs)
@@ -125,9 +125,13 @@ class _Importer:
         return [outputs] if isinstance(outputs, Tensor) else outputs
 
     def _expand(
-        self, proto: onnx.NodeProto, schema: onnx.defs.OpSchema, inputs: Sequence[Tensor | None]
+        self,
+        proto: onnx.NodeProto,
+        schema: onnx.defs.OpSchema,
+        inputs: Sequence[Tensor | None],
+        opset: int,
     ) -> Sequence[Tensor]:
-        expansion = function_body(proto, schema, [_type_proto(tensor) for tensor in inputs])
+        expansion = function_body(proto, schema, [_type_proto(tensor) for tensor in inputs], opset)
         if expansion is None:
             raise ModelError(f"it needs {proto.op_type}, which is not supported for these inputs")
         body, opset = expansion

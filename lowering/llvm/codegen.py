@@ -2,7 +2,6 @@
 
 import functools
 import os
-import shlex
 import shutil
 import subprocess
 import tempfile
@@ -56,7 +55,7 @@ def assembly(text: str, target: CpuTarget) -> str:
 
 def link_shared_library(code: bytes, target: CpuTarget) -> bytes | None:
     """The object as a shared library, or None if this machine has no working linker for it."""
-    compiler = shlex.split(os.environ.get("CC") or "cc")
+    compiler = os.environ.get("CC", "").split() or ["cc"]
     if not target.is_host_platform or shutil.which(compiler[0]) is None:
         return None
     with tempfile.TemporaryDirectory(prefix="stepwell-") as folder:

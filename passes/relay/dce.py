@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import DictionaryAttr, ModuleOp, StringAttr
 from xdsl.ir import Block
 from xdsl.passes import ModulePass
 
 from stepwell.dialects import relay, tir
-from stepwell.dialects.module import functions, is_private
+from stepwell.dialects.module import PARAMS, functions, is_private
 
 
 def erase_unused(block: Block) -> None:
@@ -25,10 +25,12 @@ class DcePass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         unreached = {f.sym_name.data: f for f in functions(op) if is_private(f)}
-        pending, params = [f for f in functions(op) if not is_private(f)], set()
+        pending, params = [f for f in functions(op) if not is_private(f)], set[StringAttr]()
         while pending:
             function = pending.pop()
             erase_unused(function.body.block)
+            if isinstance(placed := function.attributes.get(PARAMS), DictionaryAttr):
+                params.update(map(StringAttr, placed.data))
             for inner in function.walk():
                 if isinstance(inner, relay.ParamOp | tir.ParamOp):
                     params.add(inner.key)

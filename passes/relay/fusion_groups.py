@@ -15,6 +15,8 @@ from stepwell.dialects import relay
 from stepwell.dialects.relay import FusionKind
 
 _INLINABLE = (FusionKind.ELEMENTWISE, FusionKind.MOVEMENT)
+_MOST_RESHAPES = 4
+"""Each reshape in a kernel can multiply the size of its indices."""
 
 
 @dataclass(eq=False)
@@ -86,6 +88,9 @@ class _Grouper:
             return False
         if isinstance(op, relay.ReshapeOp) and not self._will_follow(op.input):
             return False  # as a view it is free, and keeps the kernel's indices simple
+        alike = sum(isinstance(other, relay.ReshapeOp) for other in access.group.ops)
+        if isinstance(op, relay.ReshapeOp) and alike >= _MOST_RESHAPES:
+            return False
         access.group.ops.append(op)
         self.access[op] = access
         return True

@@ -46,8 +46,9 @@ class LiftWeightsPass(ModulePass):
         existing = (inner for inner in op.ops if isinstance(inner, relay.PrepareOp))
         prepare = next(existing, None) or relay.PrepareOp()
         taken = {definition.key.data for definition in prepare.definitions}
+        taken.add("__metadata__")  # safetensors reserves this name
         for function in public_functions(op):
             _lift(function.body.block, prepare, taken)
         erase_unused(prepare.body.block)
-        if prepare.parent is None and taken:
+        if prepare.parent is None and prepare.definitions:
             op.body.block.add_op(prepare)

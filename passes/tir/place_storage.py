@@ -14,7 +14,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
-from stepwell.dialects import tir
+from stepwell.dialects import relay, tir
 from stepwell.dialects.locations import describe
 from stepwell.dialects.module import PARAMS, functions, is_private
 from stepwell.passes.tir.scopes import is_parallel_loop
@@ -62,6 +62,11 @@ class _Placer:
             if (size := self._workspaces[function]) is None:
                 raise IRError(f"{describe(function)}: recursion is not supported")
             return size
+        if any(
+            isinstance(t, relay.TensorType)
+            for t in (*function.function_type.inputs, *function.function_type.outputs)
+        ):
+            raise IRError(f"{describe(function)}: is not TIR yet; run to-tir first")
         self._workspaces[function] = None
         workspace = _Arena()
         self._place_block(function.body.block, workspace, 0, False)
