@@ -9,6 +9,7 @@ from stepwell.support.errors import (
     InternalError,
     IRError,
     ModelError,
+    RunError,
     ScheduleError,
     StepwellError,
     StepwellWarning,
@@ -16,9 +17,11 @@ from stepwell.support.errors import (
 )
 
 if TYPE_CHECKING:
-    from stepwell import contrib, nd, relay, runtime, target, transform
+    from stepwell import contrib, nd, relay, runtime, target, te, testing, tir, transform
+    from stepwell._functions import build, lower
     from stepwell._ir_module import IRModule
-    from stepwell.runtime.ndarray import cpu, device
+    from stepwell.runtime.ndarray import cpu, cuda, device, ext_dev
+    from stepwell.te import compute, create_schedule, placeholder
 
 __version__ = "0.1.0"
 __all__ = [
@@ -28,20 +31,42 @@ __all__ = [
     "InputError",
     "InternalError",
     "ModelError",
+    "RunError",
     "ScheduleError",
     "StepwellError",
     "StepwellWarning",
     "TargetError",
+    "build",
+    "compute",
     "contrib",
     "cpu",
+    "create_schedule",
+    "cuda",
     "device",
+    "ext_dev",
+    "lower",
     "nd",
+    "placeholder",
     "relay",
     "runtime",
     "target",
+    "te",
+    "testing",
+    "tir",
     "transform",
 ]
-_DEFINED_IN = {"IRModule": "_ir_module", "cpu": "runtime.ndarray", "device": "runtime.ndarray"}
+_DEFINED_IN = {
+    "build": "_functions",
+    "lower": "_functions",
+    "compute": "te",
+    "create_schedule": "te",
+    "placeholder": "te",
+    "IRModule": "_ir_module",
+    "cpu": "runtime.ndarray",
+    "cuda": "runtime.ndarray",
+    "ext_dev": "runtime.ndarray",
+    "device": "runtime.ndarray",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,8 +1,8 @@
 """From a module at any level to native code and parameters."""
 
 import json
-from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,10 +16,10 @@ from stepwell.lowering.llvm import codegen
 from stepwell.lowering.pipelines import Level, Options, lower
 from stepwell.runtime import archive
 from stepwell.runtime.executable import Executable
-from stepwell.runtime.library import load_object
+from stepwell.runtime.library import Library, load_object
 from stepwell.runtime.machine import check_can_run
 from stepwell.runtime.memory import allocate
-from stepwell.support.errors import IRError
+from stepwell.support.errors import IRError, StepwellError
 from stepwell.support.files import PathLike
 from stepwell.targets.target import CpuTarget
 
@@ -33,28 +33,38 @@ class Build:
     """Views of `param_memory`, which is laid out as the code expects."""
     param_memory: Array
 
-    def load(self) -> Executable:
+    def load_library(self) -> Library:
         check_can_run(self.interface["target"])
-        return Executable(self.interface, load_object(self.code), self.param_memory)
+        return load_object(self.code)
 
-    def save(self, path: PathLike) -> None:
+    def load(self) -> Executable:
+        return Executable(self.interface, self.load_library(), self.param_memory)
+
+    def save(self, path: PathLike, *, as_library: bool = False) -> None:
         library = codegen.link_shared_library(self.code, self.target)
+        if as_library and library is None:
+            raise StepwellError(
+                f"cannot write '{path}': no C compiler here can link for {self.target.triple}; "
+                "install one, or export a .tar, which needs none"
+            )
         name = archive.OBJECT if library is None else archive.SHARED_LIBRARY
-        archive.write_archive(path, self.interface, name, library or self.code, self.params)
+        archive.write_archive(
+            path, self.interface, name, library or self.code, self.params, as_library=as_library
+        )
+
+    def export(self, path: PathLike) -> None:
+        if (suffix := Path(path).suffix) not in (".tar", ".so", ".dylib"):
+            raise StepwellError(f"cannot export to '{path}': the name must end in .tar or .so")
+        self.save(path, as_library=suffix != ".tar")
 
 
 def native_op(module: ModuleOp) -> tir.LlvmOp:
     return next(op for op in module.ops if isinstance(op, tir.LlvmOp))
 
 
-def build(
-    module: ModuleOp,
-    weights: reference.Weights,
-    options: Options,
-    at_level: Callable[[Level, ModuleOp], None] | None = None,
-) -> Build:
+def build(module: ModuleOp, weights: reference.Weights, options: Options) -> Build:
     """Lowers `module` in place."""
-    lower(module, Level.LLVM, options, at_level=at_level)
+    lower(module, Level.LLVM, options)
     native, target = native_op(module), target_of(module)
     try:
         interface = json.loads(native.interface.data)

@@ -1,5 +1,5 @@
 """Arrays."""
 
-from stepwell.runtime.ndarray import NDArray, array, empty
+from stepwell.runtime.ndarray import NDArray, array, empty, from_dlpack
 
-__all__ = ["NDArray", "array", "empty"]
+__all__ = ["NDArray", "array", "empty", "from_dlpack"]

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from stepwell._scopes import Scoped
 from stepwell.support.errors import TargetError
 from stepwell.targets.target import parse_target
 
 __all__ = ["Target"]
+
+
+class TargetKind(NamedTuple):
+    name: str
 
 
 class Target(Scoped):
@@ -22,6 +28,15 @@ class Target(Scoped):
         # A CPU model is all host code, so a second, different CPU could only be ignored.
         if host is not None and parse_target(str(host)).text not in ("llvm", self._text):
             raise TargetError(f"target '{target}' is its own host, so it cannot have host '{host}'")
+
+    @property
+    def kind(self) -> TargetKind:
+        return TargetKind(self._text.split()[0])
+
+    @property
+    def device_name(self) -> str:
+        """The accelerator that the target drives; a CPU has none."""
+        return ""
 
     @classmethod
     def current(cls) -> Target | None:

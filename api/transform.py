@@ -36,6 +36,8 @@ class PassContext(Scoped):
         config: Mapping[str, object] | None = None,
         instruments: Sequence[object] | None = None,
     ) -> None:
+        config = dict(config or {})
+        self._check_bounds = bool(config.pop("tir.instrument_bound_checkers", False))
         if config:
             raise StepwellError(
                 f"config option '{next(iter(config))}' is not supported; use disabled_pass"
@@ -57,4 +59,4 @@ class PassContext(Scoped):
 
     def _options(self, target: str | None) -> Options:
         disabled = (own for name in self.disabled_pass for own in _TVM_PASSES.get(name, (name,)))
-        return Options(target, self.opt_level, frozenset(disabled))
+        return Options(target, self.opt_level, frozenset(disabled), self._check_bounds)

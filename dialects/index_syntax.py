@@ -36,6 +36,13 @@ class IndexParser:
     def index_list(self) -> list[Index]:
         return self._parser.parse_comma_separated_list(self._parser.Delimiter.SQUARE, self.index)
 
+    def conditions(self) -> list[Index]:
+        """Comparisons joined by `and`."""
+        conditions = [self.condition()]
+        while self._parser.parse_optional_keyword("and"):
+            conditions.append(self.condition())
+        return conditions
+
     def condition(self) -> Index:
         """A comparison, as an expression that is `>= 0` exactly when it holds."""
         left = self.index()
@@ -101,6 +108,10 @@ def print_index(printer: Printer, index: Index, *, condition: bool = False) -> N
     for value, text in zip(values, rest, strict=True):
         printer.print_ssa_value(value)
         printer.print_string(text)
+
+
+def print_conditions(printer: Printer, conditions: Sequence[Index]) -> None:
+    printer.print_list(conditions, lambda c: print_index(printer, c, condition=True), " and ")
 
 
 def print_index_list(printer: Printer, indices: Sequence[Index]) -> None:

@@ -46,7 +46,8 @@ def describe(op: Operation) -> str:
             return f"node{'s' * (len(names) > 1)} {listed}: {op.name}"
         for leaf in _leaves(current.location):
             if isinstance(leaf, FileLineColLoc):
-                return f"{leaf.filename.data}:{leaf.line.data}:{leaf.column.data}: {op.name}"
+                column = f":{leaf.column.data}" if leaf.column.data else ""
+                return f"{leaf.filename.data}:{leaf.line.data}{column}: {op.name}"
         current = current.parent_op()
     return op.name
 

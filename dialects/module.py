@@ -18,6 +18,9 @@ WEIGHTS = "stepwell.weights"
 INPUTS = "stepwell.inputs"
 OUTPUTS = "stepwell.outputs"
 PARAMS = "stepwell.params"
+SYMBOLS = "stepwell.symbols"
+ARGUMENTS = "stepwell.arguments"
+LLVM_IMPORTS = "stepwell.llvm_imports"
 ENTRY = "main"
 
 
@@ -67,8 +70,9 @@ def public_functions(module: ModuleOp) -> list[FuncOp]:
 
 
 def entry_of(module: ModuleOp) -> FuncOp:
+    """`@main`, or else a function built from tensor expressions, which may have any name."""
     for function in public_functions(module):
-        if function.sym_name.data == ENTRY:
+        if function.sym_name.data == ENTRY or ARGUMENTS in function.attributes:
             return function
     raise IRError(f"the module has no public function @{ENTRY} to run")
 

@@ -18,6 +18,14 @@ def verify_module(module: ModuleOp) -> None:
     _verify_params(module)
 
 
+def verify_op(op: Operation, *, nested: bool = True) -> None:
+    """Verify an op on its own, taking its operands to be defined."""
+    if nested:
+        _verify(op, set(op.operands))
+    else:
+        _verify_alone(op)
+
+
 def _verify(op: Operation, visible: set[SSAValue]) -> None:
     if not visible.issuperset(op.operands):
         raise IRError(f"{describe(op)}: uses a value that is not defined before it")
@@ -32,6 +40,10 @@ def _verify(op: Operation, visible: set[SSAValue]) -> None:
                 defined += inner.results
                 inside.update(inner.results)
         inside.difference_update(defined)
+    _verify_alone(op)
+
+
+def _verify_alone(op: Operation) -> None:
     try:
         op.verify(verify_nested_ops=False)
     except DiagnosticException as error:

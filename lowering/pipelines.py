@@ -2,8 +2,8 @@
 
 import enum
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
 from xdsl.context import Context
@@ -13,8 +13,10 @@ from xdsl.passes import ModulePass
 from stepwell.dialects import relay, te, tir
 from stepwell.dialects.module import PARAMS, functions, public_functions, target_of
 from stepwell.dialects.text import default_context, print_module
+from stepwell.dialects.verify import verify_module
 from stepwell.lowering.host import is_fused, is_graph
 from stepwell.lowering.llvm.emit import EmitLlvmPass
+from stepwell.lowering.loops.add_stages import AddStagesPass
 from stepwell.lowering.relay_to_te import RelayToTePass
 from stepwell.lowering.schedules.default import DefaultSchedulePass
 from stepwell.lowering.signatures import holds_stages
@@ -32,6 +34,8 @@ from stepwell.passes.relay.propagate_layouts import PropagateLayoutsPass
 from stepwell.passes.relay.simplify_inference import SimplifyInferencePass
 from stepwell.passes.set_target import SetTargetPass
 from stepwell.passes.te.inline import InlinePass
+from stepwell.passes.tir.bind_symbols import BindSymbolsPass
+from stepwell.passes.tir.check_bounds import CheckBoundsPass
 from stepwell.passes.tir.contract import ContractPass
 from stepwell.passes.tir.expand_math import ExpandMathPass
 from stepwell.passes.tir.flatten import FlattenPass
@@ -41,7 +45,7 @@ from stepwell.passes.tir.place_storage import PlaceStoragePass
 from stepwell.passes.tir.scopes import is_parallel_loop
 from stepwell.passes.tir.simplify import SimplifyPass
 from stepwell.passes.tir.vectorize import VectorizePass
-from stepwell.support.errors import InternalError, StepwellError, TargetError, suggest
+from stepwell.support.errors import InternalError, IRError, StepwellError, TargetError, suggest
 from stepwell.targets.target import parse_target
 
 
@@ -83,6 +87,7 @@ STEPS: dict[Level, Sequence[Step]] = {
     ],
     Level.TIR: [
         Step(PlanMemoryPass(), 1),  # this late, so that editing the graph cannot outdate the plan
+        Step(AddStagesPass()),
         Step(InlinePass()),
         Step(TeToTirPass()),
         Step(SimplifyPass(), 0),
@@ -90,12 +95,14 @@ STEPS: dict[Level, Sequence[Step]] = {
         Step(SimplifyPass(), 1),
     ],
     Level.LOW_TIR: [
+        Step(CheckBoundsPass(), 0),  # only on request, and while each axis has its own index
         Step(FlattenPass()),
         Step(SimplifyPass(), 0),  # digits rejoin, which shows the vectoriser what is contiguous
         Step(VectorizePass(), 0),
         Step(ExpandMathPass(), 0),
         Step(ContractPass(), 1),
         Step(PlaceStoragePass()),  # while parallel loops are still loops
+        Step(BindSymbolsPass()),  # before outlining, which then captures them
         Step(OutlineParallelPass()),
     ],
     Level.LLVM: [Step(EmitLlvmPass())],
@@ -104,12 +111,29 @@ _ALL_STEPS = [step for steps in STEPS.values() for step in steps]
 PASSES = {p.name: type(p) for p in [SetTargetPass(), *(step.run for step in _ALL_STEPS)]}
 
 
+class Observer:
+    """Watches a lowering. It must not change the module."""
+
+    def before_pass(self, step: ModulePass, module: ModuleOp) -> None:
+        pass
+
+    def after_pass(self, step: ModulePass, module: ModuleOp) -> None:
+        pass
+
+    def at_level(self, level: Level, module: ModuleOp) -> None:
+        """Called for the level that the module starts at, and for each that it reaches."""
+
+
 @dataclass(frozen=True)
 class Options:
     target: str | None = None
     """None keeps the target that the module names."""
     opt_level: int = 3
     disabled: frozenset[str] = frozenset()
+    check_bounds: bool = False
+    extra_passes: tuple[tuple[Level, ModulePass], ...] = field(default=(), repr=False)
+    """Each runs on IR of its level, before the passes that lead on from there."""
+    observers: tuple[Observer, ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         if self.target is not None:
@@ -128,7 +152,10 @@ class Options:
 
     def passes_to(self, level: Level) -> Iterator[ModulePass]:
         """The passes from the level before."""
+        yield from (extra for where, extra in self.extra_passes if where == level - 1)
         for run, from_level, otherwise in STEPS[level]:
+            if isinstance(run, CheckBoundsPass) and not self.check_bounds:
+                continue
             if from_level is None or (
                 self.opt_level >= from_level and run.name not in self.disabled
             ):
@@ -157,32 +184,40 @@ def level_of(module: ModuleOp) -> Level:
     return level
 
 
-def lower(
-    module: ModuleOp,
-    until: Level,
-    options: Options,
-    *,
-    after_pass: Callable[[ModulePass, ModuleOp], None] | None = None,
-    at_level: Callable[[Level, ModuleOp], None] | None = None,
-) -> None:
+def lower(module: ModuleOp, until: Level, options: Options) -> None:
     """Take the module from whatever level it is at to `until`."""
     start, original = level_of(module), module.clone()
     if options.target is not None:
         if start is Level.LLVM and parse_target(options.target) != target_of(module):
             raise TargetError(f"the module is already LLVM IR for '{target_of(module).text}'")
         SetTargetPass(options.target).apply(default_context(), module)
+    if options.check_bounds and start > Level.TIR:
+        raise IRError("bounds can be checked only from TIR or above, and this module is lower")
     for level in map(Level, range(start, until + 1)):
         for step in options.passes_to(level) if level > start else ():
-            try:
-                step.apply(default_context(), module)
-            except StepwellError:
-                raise
-            except Exception as error:
-                raise internal_error(step.name, error, original, f"{options}") from error
-            if after_pass:
-                after_pass(step, module)
-        if at_level:
-            at_level(level, module)
+            run_pass(step, module, options, original)
+        for observer in options.observers:
+            observer.at_level(level, module)
+
+
+def run_pass(step: ModulePass, module: ModuleOp, options: Options, original: ModuleOp) -> None:
+    """Apply one pass under the observers. `original` is the reproducer if one of ours fails."""
+    ours = type(step) in PASSES.values()
+    for observer in options.observers:
+        observer.before_pass(step, module)
+    try:
+        step.apply(default_context(), module)
+    except Exception as error:
+        if isinstance(error, StepwellError) or not ours:
+            raise
+        raise internal_error(step.name, error, original, f"{options}") from error
+    if not ours:
+        try:
+            verify_module(module)
+        except IRError as error:
+            raise IRError(f"pass '{step.name}' left invalid IR: {error}") from None
+    for observer in options.observers:
+        observer.after_pass(step, module)
 
 
 def internal_error(name: str, error: Exception, module: ModuleOp, settings: str) -> InternalError:
@@ -203,9 +238,10 @@ class _Pipeline(ModulePass):
     until: ClassVar[Level]
     target: str | None = None
     opt_level: int = 3
+    check_bounds: bool = False
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        lower(op, self.until, Options(self.target, self.opt_level))
+        lower(op, self.until, Options(self.target, self.opt_level, check_bounds=self.check_bounds))
 
 
 class ToFused(_Pipeline):

@@ -20,7 +20,7 @@ from stepwell.support.errors import IRError
 
 
 def holds_stages(function: func.FuncOp) -> bool:
-    return any(isinstance(op, te.ComputeOp) for block in function.body.blocks for op in block.ops)
+    return any(isinstance(op, te.StageOp) for block in function.body.blocks for op in block.ops)
 
 
 def buffer_for(value: SSAValue) -> tir.BufferType:

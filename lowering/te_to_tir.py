@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
@@ -16,7 +17,12 @@ from stepwell.lowering.loops.nests import NestBuilder
 from stepwell.lowering.loops.replay import replay
 from stepwell.lowering.signatures import BufferFunction, holds_stages
 from stepwell.passes.rewriting import rewrite
-from stepwell.support.errors import IRError
+from stepwell.support.errors import IRError, ScheduleError
+
+_EARLIER_PASSES: dict[type[Operation], str] = {
+    te.ComputeInlineOp: "te-inline",
+    **dict.fromkeys((te.CacheReadOp, te.CacheWriteOp, te.RfactorOp), "te-add-stages"),
+}
 
 
 class LowerKernel(RewritePattern):
@@ -25,8 +31,11 @@ class LowerKernel(RewritePattern):
         if not holds_stages(op):
             return
         for inner in op.body.block.ops:
-            if not isinstance(inner, te.ComputeOp | te.ScheduleOp | func.ReturnOp):
+            if not isinstance(inner, te.StageOp | te.StateOp | te.ScheduleOp | func.ReturnOp):
                 raise IRError(f"{describe(inner)}: a kernel can hold only stages and a schedule")
+            for primitive in inner.body.ops if isinstance(inner, te.ScheduleOp) else ():
+                if needed := _EARLIER_PASSES.get(type(primitive)):
+                    raise ScheduleError(f"{describe(primitive)}: must be applied by {needed} first")
         lowered = BufferFunction(op)
         buffers = lowered.inputs | dict(zip(lowered.results, lowered.outputs, strict=True))
         if len(buffers) != len(lowered.block.args):

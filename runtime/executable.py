@@ -2,9 +2,6 @@
 
 import ctypes
 import math
-import os
-import threading
-import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -12,10 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from stepwell.runtime.library import Library
-from stepwell.runtime.machine import thread_count
 from stepwell.runtime.memory import allocate
+from stepwell.runtime.pool import Pool
 from stepwell.support.errors import InputError, StepwellError, suggest
-from stepwell.support.memory import align
 
 Array = NDArray[Any]
 _KINDS = {"f": "floating-point", "i": "integer", "u": "integer", "b": "boolean"}
@@ -65,6 +61,11 @@ class Executable:
 
     def __init__(self, manifest: Mapping[str, Any], library: Library, params: Array) -> None:
         self.manifest, self.library, self.params = manifest, library, params
+        if manifest.get("symbols"):
+            raise StepwellError(
+                f"function {manifest['name']} has symbolic sizes, so it cannot run as a model; "
+                "call it from Python"
+            )
         self.inputs, self.outputs = _tensors(manifest["inputs"]), _tensors(manifest["outputs"])
 
     def input_position(self, key: int | str) -> int:
@@ -76,35 +77,6 @@ class Executable:
         if not isinstance(key, int | np.integer) or not 0 <= key < len(names):
             raise InputError(f"the model has {len(names)} input(s), so none is numbered {key}")
         return key
-
-
-class _Pool:
-    """An instance's threads. It holds the library, so that workers never outlive their code."""
-
-    def __init__(self, library: Library, threads: int, scratch_bytes: int) -> None:
-        self.library, self.lock = library, threading.RLock()
-        self._scratch = allocate(threads * align(scratch_bytes))
-        self.handle = library.create_pool(threads, self._scratch.ctypes.data, align(scratch_bytes))
-        if not self.handle:
-            raise MemoryError("cannot allocate the thread pool")
-        _POOLS.add(self)
-
-    def close(self) -> None:
-        with self.lock:
-            self.library.destroy_pool(self.handle)
-            self.handle = None
-
-
-_POOLS: weakref.WeakSet[_Pool] = weakref.WeakSet()
-
-
-def _unlock_after_fork() -> None:
-    """A thread that held a lock does not exist in the child."""
-    for pool in _POOLS:
-        pool.lock = threading.RLock()
-
-
-os.register_at_fork(after_in_child=_unlock_after_fork)
 
 
 class Instance:
@@ -125,15 +97,13 @@ class Instance:
         )
         self._unset = {tensor.name for tensor in executable.inputs}
         self._has_run = False
-        self.threads = threads or thread_count()
-        self._pool = _Pool(executable.library, self.threads, memory["scratch"])
-        weakref.finalize(self, self._pool.close)
+        self.pool = Pool(self, executable.library, executable.manifest, threads)
 
     def set_input(self, key: int | str, value: ArrayLike) -> None:
         position = self.executable.input_position(key)
         tensor = self.executable.inputs[position]
         array = tensor.check(value)
-        with self._pool.lock, np.errstate(over="ignore"):
+        with self.pool.lock, np.errstate(over="ignore"):
             np.copyto(self._inputs[position], array, casting="unsafe")
             self._unset.discard(tensor.name)
 
@@ -145,11 +115,7 @@ class Instance:
 
     def run_unchecked(self) -> None:
         """Run with zeros for any input that was never set, as a timing may."""
-        with self._pool.lock:
-            if self._pool.handle is None:
-                raise StepwellError("the model cannot run while the interpreter exits")
-            if status := self._pool.library.run(self._addresses, self._pool.handle):
-                raise StepwellError(f"the model failed with status {status}")
+        self.pool.run(self._addresses)
 
     def output(self, position: int) -> Array:
         """A copy, which later runs leave alone."""
@@ -159,5 +125,5 @@ class Instance:
             )
         if not self._has_run:
             raise StepwellError("the model has no output until it has been run")
-        with self._pool.lock:
+        with self.pool.lock:
             return self._outputs[position].copy()

@@ -16,17 +16,18 @@ _SIGNATURES = {
     "stepwell_run": ctypes.CFUNCTYPE(ctypes.c_int32, _POINTER, _POINTER),
     "stepwell_pool_create": ctypes.CFUNCTYPE(_POINTER, _INT64, _POINTER, _INT64),
     "stepwell_pool_destroy": ctypes.CFUNCTYPE(None, _POINTER),
+    "stepwell_pool_observe": ctypes.CFUNCTYPE(None, _POINTER, _POINTER),
 }
 _serial_numbers = itertools.count()
 _jit_lock = threading.Lock()
 
 
 class Library:
-    """The three functions that every module exports. `owner` keeps their code mapped."""
+    """The functions that every module exports. `owner` keeps their code mapped."""
 
     def __init__(self, address_of: Callable[[str], Any], owner: object) -> None:
         self._owner = owner
-        self.run, self.create_pool, self.destroy_pool = (
+        self.run, self.create_pool, self.destroy_pool, self.observe = (
             signature(address_of(name)) for name, signature in _SIGNATURES.items()
         )
 

@@ -1,12 +1,14 @@
 """Compiled models as TVM's scripts see them: `lib["default"](device)` makes an instance."""
 
 from collections.abc import Callable
+from typing import Any
 
-from stepwell.runtime.archive import read_archive
+from stepwell.runtime.archive import read_package
 from stepwell.runtime.executable import Executable, Instance
-from stepwell.runtime.ndarray import Device
+from stepwell.runtime.function import Function
+from stepwell.runtime.ndarray import Device, require_cpu
 from stepwell.runtime.timing import BenchmarkResult, measure
-from stepwell.support.errors import StepwellError, TargetError
+from stepwell.support.errors import StepwellError
 from stepwell.support.files import PathLike
 
 
@@ -41,12 +43,19 @@ class ModelLibrary:
         return self._instantiate
 
     def _instantiate(self, device: Device) -> ExecutorModule:
-        if not isinstance(device, Device):
-            raise TargetError(f"expected a device, such as stepwell.cpu(), not {device!r}")
+        require_cpu(device)
         return ExecutorModule(Instance(self._load()))
 
 
-def load_module(path: PathLike) -> ModelLibrary:
-    """Load an archive from `stepwell compile` or `export_library`. This runs code that it holds."""
-    executable = read_archive(path)
+def load_module(path: PathLike) -> Any:
+    """Load an exported model or function, or a saved object. This runs code that the file holds."""
+    package = read_package(path)
+    if "arguments" in package.manifest:
+        return Function(package.manifest, lambda: package.library)
+    executable = Executable(*package)
     return ModelLibrary(lambda: executable)
+
+
+def enabled(target: object) -> bool:
+    """Whether code for this kind of target or device can run here."""
+    return str(target).split()[:1] in (["llvm"], ["cpu"])

@@ -1,5 +1,7 @@
 """Devices and arrays, under the names that TVM's scripts use."""
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -7,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from numpy.typing import NDArray as NumpyArray
 
+from stepwell.runtime.memory import allocate
 from stepwell.support.errors import InputError, TargetError
 
 
@@ -20,13 +23,38 @@ class Device:
     def __repr__(self) -> str:
         return f"{self.kind}({self.index})"
 
+    @property
+    def exist(self) -> bool:
+        return self.kind == "cpu"
+
+    def sync(self) -> None:
+        """Nothing to wait for: a call on the CPU returns when it is done."""
+
 
 def cpu(dev_id: int = 0) -> Device:
     return Device("cpu", dev_id)
 
 
+def cuda(dev_id: int = 0) -> Device:
+    """A device that does not `exist`, so that scripts can test for it."""
+    return Device("cuda", dev_id)
+
+
+def ext_dev(dev_id: int = 0) -> Device:
+    """Likewise."""
+    return Device("ext_dev", dev_id)
+
+
+def require_cpu(device: Device | None) -> Device:
+    if device is not None and not (isinstance(device, Device) and device.exist):
+        raise TargetError(f"expected a device that exists, such as stepwell.cpu(), not {device!r}")
+    return device or cpu()
+
+
 def device(dev_type: object, dev_id: int = 0) -> Device:
     """The device for a device name or a target."""
+    if str(dev_type) in ("cuda", "ext_dev"):
+        return Device(str(dev_type), dev_id)
     if str(dev_type).split()[:1] not in (["cpu"], ["llvm"]):
         raise TargetError(f"unknown device '{dev_type}'; the only one is cpu")
     return cpu(dev_id)
@@ -37,7 +65,7 @@ class NDArray:
 
     def __init__(self, array: NumpyArray[Any], device: Device | None = None) -> None:
         self._array = array
-        self.device = device or cpu()
+        self.device = require_cpu(device)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -68,16 +96,31 @@ class NDArray:
     ) -> NumpyArray[Any]:
         return np.array(self._array, dtype, copy=copy)
 
+    def __dlpack__(self, **options: Any) -> Any:
+        return self._array.__dlpack__(**options)
+
+    def __dlpack_device__(self) -> Any:
+        return self._array.__dlpack_device__()
+
     def __repr__(self) -> str:
         return f"<stepwell.nd.NDArray shape={self.shape}, {self.device}>\n{self._array!r}"
 
 
 def array(arr: ArrayLike, device: Device | None = None) -> NDArray:
     """A copy of `arr`."""
-    return NDArray(np.array(arr, order="C"), device)
+    source = np.asarray(arr)
+    return empty(source.shape, source.dtype, device).copyfrom(source)
 
 
 def empty(
-    shape: tuple[int, ...], dtype: DTypeLike = "float32", device: Device | None = None
+    shape: Iterable[int], dtype: DTypeLike = "float32", device: Device | None = None
 ) -> NDArray:
-    return NDArray(np.zeros(shape, dtype), device)
+    sizes, kind = tuple(map(int, shape)), np.dtype(dtype)
+    if kind.kind not in "biuf":
+        raise InputError(f"an array must hold numbers, not {kind}")
+    return NDArray(allocate(math.prod(sizes) * kind.itemsize).view(kind).reshape(sizes), device)
+
+
+def from_dlpack(dltensor: Any) -> NDArray:
+    """An array that shares the memory of any object with `__dlpack__`."""
+    return NDArray(np.from_dlpack(dltensor))

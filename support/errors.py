@@ -32,6 +32,10 @@ class InputError(StepwellError):
     """The arrays or shapes given for a model's inputs do not fit it."""
 
 
+class RunError(StepwellError):
+    """Compiled code found a fault while it ran, such as an access out of bounds."""
+
+
 class InternalError(StepwellError):
     """A fault in Stepwell itself."""
 

@@ -6,11 +6,17 @@ from stepwell import reference
 from stepwell._building import build
 from stepwell.dialects.text import print_module
 from stepwell.dialects.verify import verify_module
-from stepwell.lowering.pipelines import Level, Options, lower
+from stepwell.lowering.pipelines import Level, Observer, Options, lower
 from tests.harness import TARGETS, assert_match, parsed, run_compiled, run_executable
 from tests.random_graphs import RandomGraph
 
 TOLERANCE = 1e-4
+
+
+def after_each_pass(check, target=None):
+    observer = Observer()
+    observer.after_pass = check
+    return Options(target, observers=(observer,))
 
 
 def seeds(quick, total):
@@ -38,7 +44,7 @@ def test_each_relay_pass_keeps_the_answer(seed):
         actual = reference.run_module(module, graph.inputs, graph.weights)
         assert_match(actual, expected, TOLERANCE, f"after {step.name}\n{print_module(module)}")
 
-    lower(graph.module, Level.FUSED, Options(TARGETS[seed % len(TARGETS)]), after_pass=check)
+    lower(graph.module, Level.FUSED, after_each_pass(check, TARGETS[seed % len(TARGETS)]))
 
 
 @pytest.mark.parametrize("seed", seeds(16, 200))
@@ -46,7 +52,7 @@ def test_every_level_survives_text(seed):
     graph = RandomGraph(20_000 + seed)
     module, expected = graph.module, run_compiled(graph.module, graph.inputs, graph.weights)
     for level in Level:
-        lower(module, level, Options(), after_pass=lambda _, lowered: verify_module(lowered))
+        lower(module, level, after_each_pass(lambda _, lowered: verify_module(lowered)))
         text = print_module(module, generic=seed % 2 == 1, locations=seed % 4 < 2)
         module = parsed(text)
     actual = run_executable(build(module, graph.weights, Options()).load(), graph.inputs)

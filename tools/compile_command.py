@@ -1,6 +1,7 @@
 """`stepwell compile`. The compiler is imported only when it runs, so `stepwell run` starts fast."""
 
 import argparse
+import dataclasses
 from typing import TYPE_CHECKING
 
 from stepwell.support.errors import StepwellError, suggest
@@ -62,7 +63,7 @@ def execute(arguments: argparse.Namespace) -> None:
     from stepwell._building import build
     from stepwell._loading import load_model
     from stepwell.dialects.module import WEIGHTS, string_attribute
-    from stepwell.lowering.pipelines import Level, level_of
+    from stepwell.lowering.pipelines import Level, Observer, level_of
     from stepwell.transform import PassContext
 
     context = PassContext(arguments.opt_level, disabled_pass=arguments.disabled_pass)
@@ -85,7 +86,9 @@ def execute(arguments: argparse.Namespace) -> None:
             if Level[_DUMPS[name]] is level:
                 _dump(name, lowered, arguments.output)
 
-    build(module, weights, options, dump).save(arguments.output)
+    dumper = Observer()
+    dumper.at_level = dump  # type: ignore[method-assign, assignment]
+    build(module, weights, dataclasses.replace(options, observers=(dumper,))).save(arguments.output)
 
 
 def _dump(name: str, module: "ModuleOp", archive: str) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from stepwell.runtime.archive import read_archive
 from stepwell.runtime.executable import Array, Executable, Instance, TensorInfo
-from stepwell.runtime.ndarray import device
+from stepwell.runtime.ndarray import device, require_cpu
 from stepwell.runtime.timing import measure
 from stepwell.support.errors import InputError, StepwellError, StepwellWarning
 from stepwell.support.files import atomic_write, check_writable, open_for_reading
@@ -58,7 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    device(arguments.device)
+    require_cpu(device(arguments.device))
     if arguments.outputs is not None:
         check_writable(arguments.outputs)
         refuse_overwriting(arguments.outputs, arguments.file, arguments.inputs)

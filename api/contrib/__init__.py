@@ -1,5 +1,5 @@
 """Running compiled models."""
 
-from stepwell.contrib import graph_executor
+from stepwell.contrib import cc, graph_executor, util, utils
 
-__all__ = ["graph_executor"]
+__all__ = ["cc", "graph_executor", "util", "utils"]

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Mapping
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,12 +23,8 @@ class BuiltModel(ModelLibrary):
         self._built = built
 
     def export_library(self, file_name: PathLike) -> None:
-        """Write an archive, which `runtime.load_module` and `stepwell run` read."""
-        if Path(file_name).suffix != ".tar":
-            raise StepwellError(
-                f"cannot export to '{file_name}': the name of an archive must end in .tar"
-            )
-        self._built.save(file_name)
+        """Write an archive (.tar) or a shared library (.so), for `runtime.load_module`."""
+        self._built.export(file_name)
 
 
 def build(

@@ -4,7 +4,6 @@ from xdsl.ir import Dialect
 
 from stepwell.dialects.relay.base import (
     FusionKind,
-    IntsAttr,
     RelayOp,
     TensorType,
     broadcast_shapes,
@@ -82,6 +81,7 @@ from stepwell.dialects.relay.windows import (
     PoolOp,
     WindowOp,
 )
+from stepwell.dialects.settings import IntsAttr
 
 Relay = Dialect(
     "relay",

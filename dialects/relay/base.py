@@ -3,13 +3,13 @@
 import enum
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, ClassVar, Self, TypeAlias, cast
+from typing import TYPE_CHECKING, ClassVar, Self, cast
 
 from numpy.typing import DTypeLike
-from xdsl.dialects.builtin import FloatAttr, IntAttr, StringAttr, UnitAttr, f64
-from xdsl.ir import Attribute, Data, Operation, OpResult, SSAValue, SSAValues
+from xdsl.dialects.builtin import StringAttr
+from xdsl.ir import Operation, OpResult, SSAValue, SSAValues
 from xdsl.irdl import IRDLOperation, irdl_attr_definition, result_def, traits_def
-from xdsl.parser import AttrParser, Parser
+from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
@@ -17,6 +17,7 @@ from xdsl.utils.exceptions import VerifyException
 from stepwell.dialects.operand_syntax import (
     parse_optional_values,
 )
+from stepwell.dialects.settings import Setting, parse_settings, print_settings, to_properties
 from stepwell.dialects.types import Shape, ShapedType, format_shape
 from stepwell.support.index import Index
 
@@ -37,20 +38,6 @@ def tensor_type(value: SSAValue) -> TensorType:
     return value.type
 
 
-@irdl_attr_definition
-class IntsAttr(Data[tuple[int, ...]]):
-    name = "relay.ints"
-
-    @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> tuple[int, ...]:
-        return tuple(
-            parser.parse_comma_separated_list(parser.Delimiter.ANGLE, parser.parse_integer)
-        )
-
-    def print_parameter(self, printer: Printer) -> None:
-        printer.print_string("<" + ", ".join(map(str, self.data)) + ">")
-
-
 class FusionKind(enum.Enum):
     SOURCE = enum.auto()
     """Has no operands."""
@@ -62,51 +49,6 @@ class FusionKind(enum.Enum):
     """Reduces. A kernel is built around one, with element-wise work applied to its result."""
     OPAQUE = enum.auto()
     """Takes several passes over its input, and is a kernel of its own."""
-
-
-Setting: TypeAlias = bool | int | float | str | Sequence[int] | Attribute
-
-
-def _to_attribute(setting: Setting) -> Attribute:
-    if isinstance(setting, Attribute):
-        return setting
-    if isinstance(setting, bool):
-        return UnitAttr()
-    if isinstance(setting, int):
-        return IntAttr(setting)
-    if isinstance(setting, float):
-        return FloatAttr(setting, f64)
-    if isinstance(setting, str):
-        return StringAttr(setting)
-    return IntsAttr(tuple(map(int, setting)))
-
-
-def _parse_setting(parser: Parser, kind: type[Attribute]) -> Attribute:
-    if kind is UnitAttr:
-        return UnitAttr()
-    if kind is IntAttr:
-        return IntAttr(parser.parse_integer(allow_boolean=False))
-    if kind is FloatAttr:
-        return FloatAttr(float(parser.parse_number()), f64)
-    if kind is StringAttr:
-        return StringAttr(parser.parse_str_literal())
-    numbers = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_integer)
-    return IntsAttr(tuple(numbers))
-
-
-def _print_setting(printer: Printer, setting: Attribute) -> None:
-    if isinstance(setting, UnitAttr):
-        return
-    printer.print_string(" ")
-    if isinstance(setting, FloatAttr):
-        mantissa, e, exponent = repr(setting.value.data).partition("e")
-        printer.print_string(mantissa + ".0" * ("." not in mantissa) + e + exponent)
-    elif isinstance(setting, IntsAttr):
-        printer.print_string(format_shape(setting.data))
-    elif isinstance(setting, IntAttr):
-        printer.print_string(str(setting.data))
-    else:
-        printer.print_attribute(setting)
 
 
 class RelayOp(IRDLOperation, ABC):
@@ -123,7 +65,7 @@ class RelayOp(IRDLOperation, ABC):
         self, operands: Sequence[SSAValue], result: TensorType | None = None, /, **settings: Setting
     ) -> None:
         """Initialise, and raise VerifyException if the shape rule rejects the operands."""
-        properties = {k: _to_attribute(v) for k, v in settings.items() if v is not False}
+        properties = to_properties(settings)
         types = [] if result is None else [result]
         Operation.__init__(self, operands=operands, properties=properties, result_types=types)
         try:
@@ -160,13 +102,7 @@ class RelayOp(IRDLOperation, ABC):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         operands = parse_optional_values(parser)
-        definitions = cls.get_irdl_definition().properties
-        properties = {}
-        while name := parser.parse_optional_keyword_in(definitions):
-            if name in properties:
-                parser.raise_error(f"'{name}' is given twice")
-            (kind,) = definitions[name].constr.get_bases() or set()
-            properties[name] = _parse_setting(parser, kind)
+        properties, definitions = parse_settings(parser, cls), cls.get_irdl_definition().properties
         attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":", "".join(f" or '{name}'" for name in definitions))
         return cls.create(
@@ -180,9 +116,7 @@ class RelayOp(IRDLOperation, ABC):
         if self.operands:
             printer.print_string(" ")
             printer.print_list(self.operands, printer.print_operand)
-        for name, setting in self.properties.items():
-            printer.print_string(f" {name}")
-            _print_setting(printer, setting)
+        print_settings(printer, self)
         printer.print_op_attributes(self.attributes)
         printer.print_string(f" : {self.type}")
 

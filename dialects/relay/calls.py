@@ -23,7 +23,8 @@ from xdsl.utils.exceptions import VerifyException
 from stepwell.dialects.operand_syntax import (
     parse_arguments,
 )
-from stepwell.dialects.relay.base import IntsAttr, TensorType, require
+from stepwell.dialects.relay.base import TensorType, require
+from stepwell.dialects.settings import IntsAttr
 from stepwell.support.index import Index, variable
 
 

@@ -10,7 +10,6 @@ from xdsl.irdl import irdl_op_definition, operand_def, prop_def, var_operand_def
 
 from stepwell.dialects.relay.base import (
     FusionKind,
-    IntsAttr,
     RelayOp,
     TensorType,
     broadcast_shapes,
@@ -21,6 +20,7 @@ from stepwell.dialects.relay.base import (
     require_same_dtype,
     tensor_type,
 )
+from stepwell.dialects.settings import IntsAttr
 from stepwell.dialects.types import format_shape
 from stepwell.support.index import Facts, Index, ceildiv
 

@@ -10,7 +10,6 @@ from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def
 
 from stepwell.dialects.relay.base import (
     FusionKind,
-    IntsAttr,
     RelayOp,
     TensorType,
     broadcast_shapes,
@@ -20,6 +19,7 @@ from stepwell.dialects.relay.base import (
     require_one_of,
     require_same_dtype,
 )
+from stepwell.dialects.settings import IntsAttr
 from stepwell.dialects.types import Shape, format_shape
 
 

@@ -10,14 +10,13 @@ from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def
 
 from stepwell.dialects.relay.base import (
     FusionKind,
-    IntsAttr,
     RelayOp,
-    Setting,
     TensorType,
     require,
     require_kind,
     require_same_dtype,
 )
+from stepwell.dialects.settings import IntsAttr, Setting
 from stepwell.dialects.types import Shape, format_shape
 from stepwell.support.index import Facts, Index, ceildiv
 from stepwell.support.window import Window

@@ -2,7 +2,18 @@
 
 from xdsl.ir import Dialect
 
-from stepwell.dialects.te.compute import ComputeOp, ReadOp, YieldOp, yielded
+from stepwell.dialects.te.annotations import (
+    AutoUnrollOp,
+    BindOp,
+    CacheReadOp,
+    CacheWriteOp,
+    PrefetchOp,
+    RfactorOp,
+    SetScopeOp,
+    StorePredicateOp,
+)
+from stepwell.dialects.te.compute import ComputeOp, ReadOp, StageOp, YieldOp, yielded
+from stepwell.dialects.te.intrinsic import IntrinsicOp, IntrinsicType, TensorizeOp, strided_buffer
 from stepwell.dialects.te.schedule import (
     AxesOp,
     ComputeAtOp,
@@ -18,16 +29,29 @@ from stepwell.dialects.te.schedule import (
     SplitOp,
     UnrollOp,
     VectorizeOp,
+    describe_loop,
     is_reduced,
     stage_of,
+    stage_of_tensor,
 )
+from stepwell.dialects.te.stages import ExternOp, ScanOp, StateOp
 
 Te = Dialect(
     "te",
     [
+        CacheReadOp,
+        CacheWriteOp,
+        RfactorOp,
+        BindOp,
+        SetScopeOp,
+        AutoUnrollOp,
+        PrefetchOp,
+        StorePredicateOp,
         ComputeOp,
         ReadOp,
         YieldOp,
+        IntrinsicOp,
+        TensorizeOp,
         ScheduleOp,
         AxesOp,
         SplitOp,
@@ -38,30 +62,51 @@ Te = Dialect(
         UnrollOp,
         ComputeAtOp,
         ComputeInlineOp,
+        StateOp,
+        ScanOp,
+        ExternOp,
     ],
-    [LoopType],
+    [LoopType, IntrinsicType],
 )
 
 __all__ = [
+    "AutoUnrollOp",
     "AxesOp",
+    "BindOp",
+    "CacheReadOp",
+    "CacheWriteOp",
     "ComputeAtOp",
     "ComputeInlineOp",
     "ComputeOp",
+    "ExternOp",
     "FuseOp",
+    "IntrinsicOp",
+    "IntrinsicType",
     "LoopType",
     "MarkLoopOp",
     "ParallelOp",
     "PlacementOp",
+    "PrefetchOp",
     "ReadOp",
     "ReorderOp",
+    "RfactorOp",
+    "ScanOp",
     "ScheduleOp",
     "SchedulePrimitive",
+    "SetScopeOp",
     "SplitOp",
+    "StageOp",
+    "StateOp",
+    "StorePredicateOp",
     "Te",
+    "TensorizeOp",
     "UnrollOp",
     "VectorizeOp",
     "YieldOp",
+    "describe_loop",
     "is_reduced",
     "stage_of",
+    "stage_of_tensor",
+    "strided_buffer",
     "yielded",
 ]

@@ -1,11 +1,13 @@
 """Stages: tensors defined element by element."""
 
+from abc import ABC
 from collections.abc import Sequence
 from typing import Self
 
 from xdsl.dialects.builtin import ArrayAttr, FloatAttr, IndexType, IntegerAttr, StringAttr
 from xdsl.ir import Attribute, Block, BlockArgument, Region, SSAValue
 from xdsl.irdl import (
+    IRDLOperation,
     irdl_op_definition,
     operand_def,
     opt_prop_def,
@@ -32,8 +34,38 @@ from stepwell.support.index import Facts, Index, Span, span_of, variables_of
 from stepwell.support.index.expr import coefficient_of
 
 
+class StageOp(IRDLOperation, ABC):
+    """An op that defines tensors, and that a schedule can name."""
+
+    @property
+    def shape(self) -> Shape:
+        """The extents of the axes whose iterations are independent."""
+        return ()
+
+    @property
+    def reduce_extents(self) -> Shape:
+        """The extents of those whose iterations are not."""
+        return ()
+
+    @property
+    def extents(self) -> Shape:
+        return self.shape + self.reduce_extents
+
+    @property
+    def axis_names(self) -> list[str]:
+        return ["t"] * len(self.extents)
+
+    @property
+    def reads(self) -> list["ReadOp"]:
+        return [op for op in self.walk() if isinstance(op, ReadOp)]
+
+    @property
+    def label(self) -> str:
+        return f"%{self.results[0].name_hint or 'stage'}"
+
+
 @irdl_op_definition
-class ComputeOp(IndexedOp):
+class ComputeOp(IndexedOp, StageOp):
     """Tensors of one shape, whose elements the body yields.
 
     %c = te.compute "matmul" (%i, %j) reduce (%k < 64) -> !relay.tensor<8x8xf32> {
@@ -88,12 +120,8 @@ class ComputeOp(IndexedOp):
         return self.body.block.args
 
     @property
-    def extents(self) -> Shape:
-        return self.shape + self.reduce_extents
-
-    @property
-    def reads(self) -> list["ReadOp"]:
-        return [op for op in self.body.walk() if isinstance(op, ReadOp)]
+    def axis_names(self) -> list[str]:
+        return [axis.name_hint or "i" for axis in self.axes]
 
     def axis_facts(self) -> Facts:
         facts = Facts()
@@ -198,6 +226,8 @@ class ReadOp(IndexedOp):
 
     def _verify_within_bounds(self, stage: ComputeOp) -> None:
         """Refuse what is certain: an unconditional read at a linear index of fixed axes."""
+        if stage.parent is not None and any(op.name == "te.scan" for op in stage.parent.ops):
+            return  # a scan does not compute its first steps from these definitions
         sizes = dict(zip(stage.axes, stage.extents, strict=False))
         if not all(isinstance(size, int) and size > 0 for size in sizes.values()):
             return

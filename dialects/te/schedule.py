@@ -34,7 +34,8 @@ from stepwell.dialects.operand_syntax import (
     parse_values,
 )
 from stepwell.dialects.relay import TensorType
-from stepwell.dialects.te.compute import ComputeOp
+from stepwell.dialects.settings import Setting, parse_settings, print_settings, to_properties
+from stepwell.dialects.te.compute import ComputeOp, StageOp
 from stepwell.dialects.tir import LoopKind
 
 
@@ -70,13 +71,13 @@ class ScheduleOp(IRDLOperation):
         printer.print_region(self.body, print_empty_block=False)
 
 
-def _stage_of_tensor(tensor: SSAValue) -> ComputeOp:
-    if not isinstance(tensor.owner, ComputeOp):
-        raise VerifyException("only the result of a te.compute can be scheduled")
+def stage_of_tensor(tensor: SSAValue) -> StageOp:
+    if not isinstance(tensor.owner, StageOp):
+        raise VerifyException("only the result of a stage can be scheduled")
     return tensor.owner
 
 
-def _root_of(loop: SSAValue) -> tuple[ComputeOp, int]:
+def _root_of(loop: SSAValue) -> tuple[StageOp, int]:
     """The stage and the axis that a loop, or its outer part, comes from."""
     while isinstance(loop.owner, SplitOp | FuseOp):
         loop = loop.owner.operands[0]
@@ -85,7 +86,7 @@ def _root_of(loop: SSAValue) -> tuple[ComputeOp, int]:
     return loop.owner.stage, loop.owner.results.index(loop)
 
 
-def stage_of(loop: SSAValue) -> ComputeOp:
+def stage_of(loop: SSAValue) -> StageOp:
     return _root_of(loop)[0]
 
 
@@ -94,14 +95,20 @@ def is_reduced(loop: SSAValue) -> bool:
     return axis >= len(stage.shape)
 
 
+def describe_loop(loop: SSAValue) -> str:
+    return f"loop %{loop.name_hint or 'i'} of {stage_of(loop).label}"
+
+
 class SchedulePrimitive(IRDLOperation, ABC):
-    """`%results = te.NAME %operands`, where every result is a loop."""
+    """`%results = te.NAME %operands setting VALUE`, where every result is a loop."""
 
     traits = traits_def(HasParent(ScheduleOp))
 
-    def __init__(self, *operands: SSAValue) -> None:
+    def __init__(self, *operands: SSAValue, **settings: Setting) -> None:
         types = [LoopType()] * self._result_count(operands)
-        Operation.__init__(self, operands=operands, result_types=types)
+        Operation.__init__(
+            self, operands=operands, result_types=types, properties=to_properties(settings)
+        )
 
     @classmethod
     def _result_count(cls, operands: Sequence[SSAValue]) -> int:
@@ -109,11 +116,12 @@ class SchedulePrimitive(IRDLOperation, ABC):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        return cls(*parse_values(parser))
+        return cls(*parse_values(parser), **parse_settings(parser, cls))
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
         printer.print_list(self.operands, printer.print_operand)
+        print_settings(printer, self)
 
 
 @irdl_op_definition
@@ -126,15 +134,15 @@ class AxesOp(SchedulePrimitive):
 
     @classmethod
     def _result_count(cls, operands: Sequence[SSAValue]) -> int:
-        return len(stage.axes) if isinstance(stage := operands[0].owner, ComputeOp) else 0
+        return len(stage.extents) if isinstance(stage := operands[0].owner, StageOp) else 0
 
     @property
-    def stage(self) -> ComputeOp:
-        return _stage_of_tensor(self.tensor)
+    def stage(self) -> StageOp:
+        return stage_of_tensor(self.tensor)
 
     def verify_(self) -> None:
-        if len(self.results) != len(self.stage.axes):
-            raise VerifyException(f"the stage has {len(self.stage.axes)} axes")
+        if len(self.results) != len(self.stage.extents):
+            raise VerifyException(f"the stage has {len(self.stage.extents)} axes")
 
 
 @irdl_op_definition
@@ -166,7 +174,8 @@ class SplitOp(SchedulePrimitive):
         return cls(loop, parser.parse_integer(), keyword == "into")
 
     def print(self, printer: Printer) -> None:
-        super().print(printer)
+        printer.print_string(" ")
+        printer.print_operand(self.loop)
         printer.print_string(f" {'into' if self.sizes_outer else 'by'} {self.factor.data}")
 
 
@@ -181,7 +190,8 @@ class FuseOp(SchedulePrimitive):
     def verify_(self) -> None:
         _verify_distinct_loops_of_one_stage(self.loops)
         if len(set(map(is_reduced, self.loops))) > 1:
-            raise VerifyException("cannot fuse a reduced loop with a spatial one")
+            names = " with ".join(map(describe_loop, self.loops))
+            raise VerifyException(f"cannot fuse a reduced loop with a spatial one: {names}")
 
 
 @irdl_op_definition
@@ -197,7 +207,10 @@ class ReorderOp(SchedulePrimitive):
 
 def _verify_distinct_loops_of_one_stage(loops: Sequence[SSAValue]) -> None:
     if len(set(loops)) != len(loops) or len(set(map(stage_of, loops))) != 1:
-        raise VerifyException("needs distinct loops, all of one stage")
+        names = ", ".join(map(describe_loop, loops))
+        raise VerifyException(f"needs distinct loops, all of one stage, but has {names}")
+    if len(loops) > 1 and not isinstance(stage_of(loops[0]), ComputeOp):
+        raise VerifyException(f"the steps of scan {stage_of(loops[0]).label} must stay in order")
 
 
 class MarkLoopOp(SchedulePrimitive, ABC):
@@ -207,7 +220,8 @@ class MarkLoopOp(SchedulePrimitive, ABC):
     def verify_(self) -> None:
         if self.KIND is not LoopKind.UNROLL and is_reduced(self.loop):
             raise VerifyException(
-                "the iterations of a reduced loop depend on each other; choose a spatial loop"
+                "the iterations of a reduced loop depend on each other; choose a spatial loop, "
+                f"or make {describe_loop(self.loop)} one with rfactor"
             )
 
 
@@ -239,13 +253,20 @@ class PlacementOp(SchedulePrimitive, ABC):
     """Says where a stage is computed. Without one it is computed whole, before its consumers."""
 
     @property
-    def stage(self) -> ComputeOp:
-        return _stage_of_tensor(self.operands[0])
+    def stage(self) -> StageOp:
+        return stage_of_tensor(self.operands[0])
 
     def verify_(self) -> None:
         uses = [use.operation for result in self.stage.results for use in result.uses]
         if any(user.name == "func.return" for user in uses):
-            raise VerifyException("a result of the function must be computed whole")
+            raise VerifyException(
+                f"a result of the function must be computed whole, and {self.stage.label} is one; "
+                "place its cache_write instead"
+            )
+        if not isinstance(self.stage, ComputeOp) or any(isinstance(user, StageOp) for user in uses):
+            raise VerifyException(
+                f"{self.stage.label} belongs to a scan or an extern, so it cannot move"
+            )
         if sum(isinstance(user, PlacementOp) for user in uses) > 1:
             raise VerifyException("the stage is placed more than once")
 
@@ -273,5 +294,7 @@ class ComputeInlineOp(PlacementOp):
 
     def verify_(self) -> None:
         super().verify_()
-        if self.stage.is_reduction:
-            raise VerifyException("a reduction cannot be inlined; use te.compute_at")
+        if self.stage.reduce_extents:
+            raise VerifyException(
+                f"a reduction cannot be inlined; use te.compute_at for {self.stage.label}"
+            )

@@ -4,15 +4,19 @@ from xdsl.ir import Dialect
 
 from stepwell.dialects.index_syntax import LANE
 from stepwell.dialects.tir.control import ForOp, IfOp, LaunchOp, LoopKind, YieldOp
+from stepwell.dialects.tir.effects import CallExternOp, CheckOp
 from stepwell.dialects.tir.indexed import IndexedOp, IndicesAttr
 from stepwell.dialects.tir.memory import (
+    SCOPES,
     AccessOp,
     AllocOp,
     BufferType,
+    HeapAllocOp,
     LoadOp,
     MaskedLoadOp,
     MaskedStoreOp,
     ParamOp,
+    PrefetchOp,
     ReadingOp,
     ScratchOp,
     StoreOp,
@@ -39,7 +43,10 @@ Tir = Dialect(
         IfOp,
         YieldOp,
         LaunchOp,
+        CallExternOp,
+        CheckOp,
         AllocOp,
+        HeapAllocOp,
         ScratchOp,
         ParamOp,
         ViewOp,
@@ -47,6 +54,7 @@ Tir = Dialect(
         MaskedLoadOp,
         StoreOp,
         MaskedStoreOp,
+        PrefetchOp,
         LlvmOp,
         IndexOp,
         TestOp,
@@ -61,13 +69,17 @@ Tir = Dialect(
 
 __all__ = [
     "LANE",
+    "SCOPES",
     "AccessOp",
     "AllocOp",
     "BroadcastOp",
     "BufferType",
+    "CallExternOp",
     "CastOp",
+    "CheckOp",
     "CmpOp",
     "ForOp",
+    "HeapAllocOp",
     "IfOp",
     "IndexOp",
     "IndexedOp",
@@ -80,6 +92,7 @@ __all__ = [
     "MaskedStoreOp",
     "MulAddOp",
     "ParamOp",
+    "PrefetchOp",
     "ReadingOp",
     "ScratchOp",
     "SelectOp",

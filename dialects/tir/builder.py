@@ -156,8 +156,11 @@ class Scalar:
     def __or__(self, other: Operand) -> Scalar:
         return self.apply(arith.OrIOp, other)
 
+    def __xor__(self, other: Operand) -> Scalar:
+        return self.apply(arith.XOrIOp, other)
+
     def __invert__(self) -> Scalar:
-        return self.apply(arith.XOrIOp, -1)
+        return self ^ -1
 
     def __lshift__(self, other: Operand) -> Scalar:
         return self.apply(arith.ShLIOp, other)

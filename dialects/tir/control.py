@@ -11,6 +11,7 @@ from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
     operand_def,
+    opt_prop_def,
     prop_def,
     region_def,
     traits_def,
@@ -57,10 +58,14 @@ def print_body(printer: Printer, region: Region) -> None:
 
 @irdl_op_definition
 class ForOp(IndexedOp):
-    """`tir.for %i in BEGIN to END [parallel | vectorize | unroll] { ... }`; END is excluded."""
+    """`tir.for %i in BEGIN to END [parallel | vectorize | unroll] { ... }`; END is excluded.
+
+    `thread "blockIdx.x"` before the body binds it to an axis of a GPU's threads.
+    """
 
     name = "tir.for"
     loop_kind = prop_def(StringAttr)
+    thread = opt_prop_def(StringAttr)
     body = region_def("single_block")
     traits = traits_def(NoTerminator(), RecursiveMemoryEffect())
 
@@ -93,8 +98,10 @@ class ForOp(IndexedOp):
         parser.parse_keyword("to")
         end = index_parser(parser).index()
         kind = parser.parse_optional_keyword_in(list(LoopKind)) or LoopKind.SERIAL.value
-        body = parser.parse_region([counter])
-        return cls.assemble([], [begin, end], (), {"loop_kind": StringAttr(kind)}, [body])
+        properties = {"loop_kind": StringAttr(kind)}
+        if parser.parse_optional_keyword("thread"):
+            properties["thread"] = StringAttr(parser.parse_str_literal())
+        return cls.assemble([], [begin, end], (), properties, [parser.parse_region([counter])])
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
@@ -104,6 +111,8 @@ class ForOp(IndexedOp):
             print_index(printer, bound)
         if self.kind is not LoopKind.SERIAL:
             printer.print_string(f" {self.kind}")
+        if self.thread is not None:
+            printer.print_string(f" thread {self.thread}")
         print_body(printer, self.body)
 
 

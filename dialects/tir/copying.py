@@ -1,6 +1,7 @@
 """Copying TE and TIR ops while index variables become expressions."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from xdsl.ir import Block, Operation, Region, SSAValue
 
@@ -9,11 +10,11 @@ from stepwell.support.index import Index, substitute, variable
 
 
 class Copier:
-    """Copies ops. `indices` replaces variables with expressions, and `values` anything else."""
+    """Copies ops. `indices` replaces variables and symbols, and `values` anything else."""
 
     def __init__(
         self,
-        indices: Mapping[SSAValue, Index] = {},
+        indices: Mapping[Any, Index] = {},
         values: Mapping[SSAValue, SSAValue] = {},
     ) -> None:
         self.indices = dict(indices)
@@ -39,10 +40,11 @@ class Copier:
         return materialised.result
 
     def indices_of(self, op: tir.IndexedOp) -> list[Index]:
-        by_position = {
+        by_position: dict[Any, Index] = {
             position: self.indices[v] if v in self.indices else variable(self.values.get(v, v))
             for position, v in enumerate(op.variables)
         }
+        by_position |= {key: index for key, index in self.indices.items() if isinstance(key, str)}
         return [substitute(expression, by_position) for expression in op.expressions.data]
 
     def copy_op(self, op: Operation, into: Block) -> Sequence[SSAValue]:

@@ -47,6 +47,9 @@ def buffer_type(value: SSAValue) -> BufferType:
     return value.type
 
 
+SCOPES = ("global", "local", "shared", "warp", "stack")
+
+
 def byte_buffer(size: int) -> BufferType:
     return BufferType([size], "uint8")
 
@@ -55,7 +58,7 @@ def byte_buffer(size: int) -> BufferType:
 class AllocOp(IRDLOperation):
     """Uninitialised memory that lives to the end of its block: `%b = tir.alloc "stack" : TYPE`.
 
-    Without a scope, `tir-place-storage` chooses where it lives.
+    `tir-place-storage` chooses where it lives, unless it is "stack" or a scope that a CPU lacks.
     """
 
     name = "tir.alloc"
@@ -69,8 +72,39 @@ class AllocOp(IRDLOperation):
         super().__init__(result_types=[type_], properties=properties)
 
     def verify_(self) -> None:
-        if self.scope is not None and self.scope.data != "stack":
-            raise VerifyException(f'the only scope is "stack", not {self.scope}')
+        if self.scope is not None and self.scope.data not in SCOPES:
+            raise VerifyException(f"the scope must be one of {', '.join(SCOPES)}, not {self.scope}")
+
+
+@irdl_op_definition
+class HeapAllocOp(IndexedOp):
+    """Memory whose size is known only in the run: `%b = tir.heap_alloc %n * 4 bytes : TYPE`.
+
+    It is freed at the end of its block. If there is none to be had, the rest of the block is
+    skipped and the run fails.
+    """
+
+    name = "tir.heap_alloc"
+    result = result_def(BufferType)
+    traits = traits_def(MemoryAllocEffect())
+
+    def __init__(self, type_: BufferType) -> None:
+        self._build([], [type_.size * type_.dtype.itemsize], [type_])
+
+    def verify_(self) -> None:
+        self._verify_indices(1)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        size = index_parser(parser).index()
+        parser.parse_keyword("bytes")
+        parser.parse_punctuation(":")
+        return cls.assemble([], [size], [parser.parse_type()])
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        print_index(printer, self.indices[0])
+        printer.print_string(f" bytes : {self.result.type}")
 
 
 @irdl_op_definition
@@ -268,3 +302,26 @@ class MaskedStoreOp(WritingOp):
     buffer = operand_def(BufferType)
     value = operand_def()
     mask = operand_def()
+
+
+@irdl_op_definition
+class PrefetchOp(AccessOp):
+    """Start to bring an element into cache: `tir.prefetch %A[%i]`. It may be out of bounds."""
+
+    name = "tir.prefetch"
+    buffer = operand_def(BufferType)
+
+    def __init__(self, buffer: SSAValue, indices: Sequence[Index]) -> None:
+        self._build([buffer], indices)
+
+    @property
+    def value_type(self) -> Attribute:
+        return scalar_type(buffer_type(self.accessed).dtype)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls(*cls._parse_address(parser)[:2])
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        self._print_address(printer)

@@ -22,7 +22,7 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
-from stepwell.dialects.index_syntax import print_index
+from stepwell.dialects.index_syntax import print_conditions, print_index
 from stepwell.dialects.operand_syntax import (
     parse_values,
 )
@@ -88,15 +88,13 @@ class TestOp(IndexedOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        conditions = [index_parser(parser).condition()]
-        while parser.parse_optional_keyword("and"):
-            conditions.append(index_parser(parser).condition())
+        conditions = index_parser(parser).conditions()
         parser.parse_punctuation(":")
         return cls.assemble([], conditions, [parser.parse_type()])
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
-        printer.print_list(self.indices, lambda c: print_index(printer, c, condition=True), " and ")
+        print_conditions(printer, self.indices)
         printer.print_string(f" : {self.result.type}")
 
 

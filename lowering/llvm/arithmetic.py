@@ -4,11 +4,13 @@ from collections.abc import Sequence
 
 from llvmlite import ir
 from xdsl.dialects import arith, math
+from xdsl.dialects.builtin import f32
 from xdsl.ir import Operation
 
 from stepwell.dialects import tir
+from stepwell.dialects.locations import describe
 from stepwell.dialects.tir.builder import constant_of
-from stepwell.dialects.types import is_float, lanes_of
+from stepwell.dialects.types import element_of, is_float, lanes_of
 from stepwell.lowering.llvm.values import (
     INT32,
     broadcast,
@@ -17,6 +19,7 @@ from stepwell.lowering.llvm.values import (
     lane_by_lane,
     llvm_type,
 )
+from stepwell.support.errors import IRError
 
 _INSTRUCTIONS: dict[type[Operation], str] = {
     arith.AddfOp: "fadd",
@@ -51,6 +54,7 @@ _INTRINSICS: dict[type[Operation], str] = {
     math.SqrtOp: "sqrt",
     math.FloorOp: "floor",
     math.CeilOp: "ceil",
+    math.TruncOp: "trunc",
     math.RoundEvenOp: "rint",  # the rounding mode is never changed, and every libm has rint
 }
 _LIBM: dict[type[Operation], str] = {
@@ -72,7 +76,8 @@ def emit_arithmetic(
     if name := _INTRINSICS.get(type(op)):
         return call_intrinsic(builder, name, operands)
     if name := _LIBM.get(type(op)):
-        return _call_libm(builder, name, operands)
+        single = element_of(op.result_types[0]) == f32
+        return call_c(builder, op, name + "f" * single, operands[0].type, operands)
     if isinstance(op, arith.ConstantOp) and (number := constant_of(op.result)) is not None:
         return ir.Constant(llvm_type(op.result.type), number)
     if isinstance(op, arith.BitcastOp):
@@ -86,17 +91,21 @@ def emit_arithmetic(
     return None
 
 
-def _call_libm(builder: ir.IRBuilder, name: str, operands: Sequence[ir.Value]) -> ir.Value:
-    type_ = operands[0].type
-    if not isinstance(type_, ir.VectorType):
-        return call_external(builder, name + "f" * (type_ == ir.FloatType()), type_, operands)
+def call_c(
+    builder: ir.IRBuilder, op: Operation, name: str, result: ir.Type, operands: Sequence[ir.Value]
+) -> ir.Value:
+    """Call a C function; on vectors, once for each lane."""
+    if isinstance(result, ir.VectorType):
 
-    def element(lane: int) -> ir.Value:
-        return _call_libm(
-            builder, name, [builder.extract_element(v, INT32(lane)) for v in operands]
-        )
+        def element(lane: int) -> ir.Value:
+            scalars = [builder.extract_element(vector, INT32(lane)) for vector in operands]
+            return call_c(builder, op, name, result.element, scalars)
 
-    return lane_by_lane(builder, type_, element)
+        return lane_by_lane(builder, result, element)
+    signature = ir.FunctionType(result, [operand.type for operand in operands])
+    if (known := builder.module.globals.get(name)) and known.ftype != signature:
+        raise IRError(f"{describe(op)}: {name} is called both as {known.ftype} and as {signature}")
+    return call_external(builder, name, result, operands)
 
 
 def _compare(builder: ir.IRBuilder, op: tir.CmpOp, operands: Sequence[ir.Value]) -> ir.Value:

@@ -1,15 +1,14 @@
 """Optimising LLVM IR, and making object code, assembly or a shared library of it."""
 
 import functools
-import os
-import shutil
-import subprocess
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import llvmlite.binding as llvm
 
-from stepwell.support.errors import IRError
+from stepwell.support.errors import IRError, StepwellError
+from stepwell.support.linker import link_shared
 from stepwell.targets.cpus import BASELINE
 from stepwell.targets.target import CpuTarget
 
@@ -43,6 +42,22 @@ def _optimised(text: str, target: CpuTarget) -> tuple[llvm.TargetMachine, llvm.M
     return machine, module
 
 
+def link_imports(text: str, imports: Sequence[str]) -> str:
+    """One module of LLVM IR, with the user's modules linked into it."""
+    context = llvm.create_context()
+    module = llvm.parse_assembly(text, context)
+    for imported in imports:
+        try:
+            other = llvm.parse_assembly(imported, context)
+            other.triple, other.data_layout = module.triple, module.data_layout
+            module.link_in(other)
+        except RuntimeError as error:
+            raise IRError(
+                f"the imported LLVM IR is not valid: {str(error).strip()[:600]}"
+            ) from None
+    return str(module)
+
+
 def object_code(text: str, target: CpuTarget) -> bytes:
     machine, module = _optimised(text, target)
     return bytes(machine.emit_object(module))
@@ -55,11 +70,11 @@ def assembly(text: str, target: CpuTarget) -> str:
 
 def link_shared_library(code: bytes, target: CpuTarget) -> bytes | None:
     """The object as a shared library, or None if this machine has no working linker for it."""
-    compiler = os.environ.get("CC", "").split() or ["cc"]
-    if not target.is_host_platform or shutil.which(compiler[0]) is None:
+    if not target.is_host_platform:
         return None
     with tempfile.TemporaryDirectory(prefix="stepwell-") as folder:
-        Path(folder, "mod.o").write_bytes(code)
-        command = [*compiler, "-shared", "-o", "mod.so", "mod.o", "-lm", "-pthread"]
-        linked = subprocess.run(command, cwd=folder, capture_output=True, check=False)
-        return Path(folder, "mod.so").read_bytes() if linked.returncode == 0 else None
+        (path := Path(folder, "mod.o")).write_bytes(code)
+        try:
+            return link_shared([str(path)])
+        except StepwellError:
+            return None

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from importlib import resources
+from typing import Any
 
 from llvmlite import ir
 from xdsl.context import Context
@@ -12,14 +13,16 @@ from xdsl.passes import ModulePass
 
 from stepwell.dialects import relay, tir
 from stepwell.dialects.locations import describe
-from stepwell.dialects.module import ENTRY, functions, target_of
-from stepwell.lowering.llvm.function import LAUNCH, FunctionEmitter, check_types
+from stepwell.dialects.module import LLVM_IMPORTS, entry_of, functions, names_attribute, target_of
+from stepwell.lowering.llvm.codegen import link_imports
+from stepwell.lowering.llvm.function import FunctionEmitter, check_types
 from stepwell.lowering.llvm.interface import ENTRY_SYMBOL, describe_interface
-from stepwell.lowering.llvm.values import INDEX, INT32, POINTER, call_external, llvm_type
+from stepwell.lowering.llvm.runtime_calls import POOL_PREFIX, call_pool
+from stepwell.lowering.llvm.values import BYTE, INDEX, INT32, POINTER, llvm_type
 from stepwell.support.errors import IRError
+from stepwell.support.formats import ARCHIVE_FORMAT, INTERFACE_MARKER
 from stepwell.targets.target import CpuTarget
 
-_START = "stepwell_pool_start"
 _SPIN_HINTS = {
     "x86_64": ("call void @llvm.x86.sse2.pause()", "declare void @llvm.x86.sse2.pause()"),
     "aarch64": ("call void @llvm.aarch64.isb(i32 15)", "declare void @llvm.aarch64.isb(i32)"),
@@ -54,15 +57,26 @@ class _VerbatimAttributes(ir.values.FunctionAttributes):  # type: ignore[misc]
 
 
 def _emit_entry(main: ir.Function) -> None:
-    """`int32_t stepwell_run(void **buffers, pool *)`, which returns 0 on success."""
+    """`int32_t stepwell_run(void **arguments, pool *)`, which returns 0 on success."""
     entry = ir.Function(main.module, ir.FunctionType(INT32, [POINTER, POINTER]), ENTRY_SYMBOL)
-    builder, (buffers, pool) = ir.IRBuilder(entry.append_basic_block()), entry.args
-    call_external(builder, _START, ir.VoidType(), [pool])
-    slots = [
-        builder.gep(buffers, [INDEX(k)], source_etype=POINTER) for k in range(len(main.args) - 1)
+    builder, (slots, pool) = ir.IRBuilder(entry.append_basic_block()), entry.args
+    call_pool(builder, "start", pool)
+    arguments = [
+        builder.load(builder.gep(slots, [INDEX(k)], source_etype=POINTER), typ=formal.type)
+        for k, formal in enumerate(main.args[:-1])
     ]
-    builder.call(main, [*(builder.load(slot, typ=POINTER) for slot in slots), pool])
-    builder.ret(INT32(0))
+    builder.call(main, [*arguments, pool])
+    builder.ret(call_pool(builder, "finish", pool, result=INT32))
+
+
+def _embed(module: ir.Module, interface: dict[str, Any]) -> None:
+    """A function's object describes itself, so that a library that a user links can be loaded."""
+    content = bytearray(
+        INTERFACE_MARKER + json.dumps({"format": ARCHIVE_FORMAT, **interface}).encode() + b"\0"
+    )
+    text = ir.Constant(ir.ArrayType(BYTE, len(content)), content)
+    variable = ir.GlobalVariable(module, text.type, "stepwell_interface")
+    variable.initializer, variable.global_constant = text, True
 
 
 def _thread_pool(target: CpuTarget) -> str:
@@ -71,17 +85,23 @@ def _thread_pool(target: CpuTarget) -> str:
     return text.replace("  PAUSE\n", f"  {call}\n") + declaration + "\n"
 
 
-def emit_llvm(source: ModuleOp) -> str:
-    target = target_of(source)
+def emit_llvm(source: ModuleOp) -> tir.LlvmOp:
+    target, interface = target_of(source), describe_interface(source)
     module = ir.Module("stepwell")
     module.triple = target.triple
+    ir.Function(module, ir.FunctionType(ir.VoidType(), [POINTER]), "free")  # the pool calls it too
     declared = {f.sym_name.data: _declare(module, f, target) for f in functions(source)}
     for function in functions(source):
-        FunctionEmitter(function, declared).emit()
-    _emit_entry(declared[ENTRY])
-    for name in (LAUNCH, _START):  # the pool's text defines them
-        module.globals.pop(name, None)
-    return f"{module}\n\n{_thread_pool(target)}"
+        FunctionEmitter(function, declared, interface["failures"]).emit()
+    _emit_entry(declared[entry_of(source).sym_name.data])
+    if "arguments" in interface:
+        _embed(module, interface)
+    for name in [name for name in module.globals if name.startswith(POOL_PREFIX)]:
+        del module.globals[name]  # the pool's text defines them
+    text = f"{module}\n\n{_thread_pool(target)}"
+    if imports := names_attribute(source, LLVM_IMPORTS):
+        text = link_imports(text, imports)
+    return tir.LlvmOp(json.dumps(interface), text)
 
 
 @dataclass(frozen=True)
@@ -93,7 +113,7 @@ class EmitLlvmPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if any(isinstance(inner, tir.LlvmOp) for inner in op.ops):
             return
-        native = tir.LlvmOp(json.dumps(describe_interface(op)), emit_llvm(op))
+        native = emit_llvm(op)
         for inner in list(op.ops):
             if not isinstance(inner, relay.PrepareOp):
                 op.body.block.erase_op(inner)

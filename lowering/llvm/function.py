@@ -1,32 +1,37 @@
 """Emitting the body of one function. Every decision was made by a pass; this only translates."""
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from llvmlite import ir
 from xdsl.dialects import func
+from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Block, Operation, SSAValue
 
 from stepwell.dialects import tir
 from stepwell.dialects.locations import describe
+from stepwell.dialects.module import is_private
 from stepwell.dialects.types import element_of, is_scalar_type, lanes_of, scalar_type
-from stepwell.lowering.llvm.arithmetic import emit_arithmetic
+from stepwell.lowering.llvm.arithmetic import call_c, emit_arithmetic
 from stepwell.lowering.llvm.memory import emit_access
+from stepwell.lowering.llvm.runtime_calls import as_record, call_pool, fail, trampoline
 from stepwell.lowering.llvm.values import (
+    BIT,
     BYTE,
     INDEX,
     POINTER,
     IndexEmitter,
     call_external,
+    call_intrinsic,
     constant,
     llvm_type,
     stored_type,
 )
 from stepwell.support.errors import IRError
-from stepwell.support.index import Index, variables_of
+from stepwell.support.index import Index, ceildiv, maximum, variables_of
 from stepwell.support.memory import ALIGNMENT
-
-LAUNCH = "stepwell_pool_launch"
 
 
 def check_types(op: Operation, values: Sequence[SSAValue]) -> None:
@@ -39,12 +44,26 @@ def check_types(op: Operation, values: Sequence[SSAValue]) -> None:
             )
 
 
+def _check_bound(op: Operation, indices: Sequence[Index]) -> None:
+    if symbols := [k for k in variables_of(*indices) if isinstance(k, str) and k != tir.LANE]:
+        raise IRError(
+            f"{describe(op)}: depends on {symbols[0]}, which only an entry's arguments can bind"
+        )
+
+
 class FunctionEmitter:
     """Each function takes the thread pool after its own arguments."""
 
-    def __init__(self, source: func.FuncOp, functions: Mapping[str, ir.Function]) -> None:
+    def __init__(
+        self, source: func.FuncOp, functions: Mapping[str, ir.Function], failures: list[str]
+    ) -> None:
         self._source, self._functions = source, functions
         self._function = functions[source.sym_name.data]
+        self._pool, self._failures, self._calls = (
+            self._function.args[-1],
+            failures,
+            itertools.count(),
+        )
         self._allocas = ir.IRBuilder(self._function.append_basic_block("entry"))
         self._builder = ir.IRBuilder(self._function.append_basic_block("body"))
         self._values: dict[SSAValue, ir.Value] = {}
@@ -54,6 +73,7 @@ class FunctionEmitter:
     def emit(self) -> None:
         self._bind(self._source.args, self._function.args[:-1])
         self._block(self._source.body.block)
+        self._builder.ret_void()
         self._allocas.branch(self._function.blocks[1])
 
     def _bind(self, sources: Sequence[SSAValue], values: Sequence[ir.Value]) -> None:
@@ -65,11 +85,17 @@ class FunctionEmitter:
 
     def _block(self, block: Block) -> list[ir.Value]:
         """Returns what the block yields."""
-        for op in block.ops:
-            if isinstance(op, tir.YieldOp):
-                return [self._values[operand] for operand in op.operands]
-            check_types(op, op.results)
-            self._bind(op.results, self._op(op))
+        with ExitStack() as scopes:
+            for op in block.ops:
+                if isinstance(op, tir.YieldOp):
+                    return [self._values[operand] for operand in op.operands]
+                check_types(op, op.results)
+                if isinstance(op, tir.HeapAllocOp):
+                    if isinstance(block.last_op, tir.YieldOp):
+                        raise IRError(f"{describe(op)}: cannot be in a branch that yields")
+                    scopes.enter_context(self._heap_memory(op))
+                elif not isinstance(op, func.ReturnOp):
+                    self._bind(op.results, self._op(op))
         return []
 
     def _op(self, op: Operation) -> Sequence[ir.Value]:
@@ -80,17 +106,22 @@ class FunctionEmitter:
             return [result]
         if isinstance(op, tir.IfOp):
             return self._branch(op, operands[0])
-        if isinstance(op, tir.AllocOp) and op.scope is not None and not op.result.type.symbols:
+        if (
+            isinstance(op, tir.AllocOp)
+            and op.scope == StringAttr("stack")
+            and not op.result.type.symbols
+        ):
             element = stored_type(scalar_type(op.result.type.dtype))
             return [self._alloca(ir.ArrayType(element, op.result.type.size))]
         if isinstance(op, func.CallOp) and op.callee.string_value() in self._functions:
-            builder.call(
-                self._functions[op.callee.string_value()], [*operands, self._function.args[-1]]
-            )
+            self._call(op, operands)
         elif isinstance(op, tir.LaunchOp):
             self._launch(op, operands)
-        elif isinstance(op, func.ReturnOp):
-            builder.ret_void()
+        elif isinstance(op, tir.CheckOp):
+            self._check(op, operands[0])
+        elif isinstance(op, tir.CallExternOp):
+            result = llvm_type(op.result_types[0]) if op.results else ir.VoidType()
+            return [call_c(builder, op, op.symbol.data, result, operands)][: len(op.results)]
         else:
             hint = "; run to-low-tir first" if op.dialect_name() == "tir" else ""
             raise IRError(f"{describe(op)}: cannot be emitted as LLVM IR{hint}")
@@ -98,9 +129,10 @@ class FunctionEmitter:
 
     def _indexed(self, op: tir.IndexedOp, operands: Sequence[ir.Value]) -> Sequence[ir.Value]:
         builder, indices = self._builder, op.indices
-        if symbols := [k for k in variables_of(*indices) if isinstance(k, str) and k != tir.LANE]:
+        _check_bound(op, indices)
+        if isinstance(op, tir.ForOp) and op.thread is not None:
             raise IRError(
-                f"{describe(op)}: depends on {symbols[0]}, and only fixed sizes can be compiled"
+                f"{describe(op)}: a CPU has no thread axis {op.thread}; use parallel in place of bind"
             )
         if isinstance(op, tir.ForOp) and op.kind is not tir.LoopKind.PARALLEL:
             self._loop(op, *map(self._indices.emit, indices))
@@ -171,32 +203,48 @@ class FunctionEmitter:
                 phi.add_incoming(value, block)
         return phis
 
+    def _stored(self, record: ir.Value) -> ir.Value:
+        self._builder.store(record, memory := self._alloca(record.type))
+        return memory
+
     def _launch(self, op: tir.LaunchOp, operands: Sequence[ir.Value]) -> None:
-        builder, (begin, end, *captured) = self._builder, operands
-        record = ir.Constant(ir.LiteralStructType([value.type for value in captured]), ir.Undefined)
-        for position, value in enumerate(captured):
-            record = builder.insert_value(record, value, position)
-        builder.store(record, memory := self._alloca(record.type))
-        trampoline = _trampoline(self._functions[op.callee.string_value()], record.type)
-        call_external(
-            builder,
-            LAUNCH,
-            ir.VoidType(),
-            [self._function.args[-1], trampoline, memory, begin, end],
-        )
+        begin, end, *captured = operands
+        record = as_record(self._builder, captured)
+        task = trampoline(self._functions[op.callee.string_value()], record.type)
+        call_pool(self._builder, "launch", self._pool, task, self._stored(record), begin, end)
 
+    def _call(self, op: func.CallOp, operands: Sequence[ir.Value]) -> None:
+        """An entry tells the pool's observer before and after each of its calls."""
+        builder, callee = self._builder, self._functions[op.callee.string_value()]
+        if is_private(self._source):
+            builder.call(callee, [*operands, self._pool])
+            return
+        arguments, number = self._stored(as_record(builder, operands)), next(self._calls)
+        call_pool(builder, "notify", self._pool, INDEX(2 * number), arguments)
+        builder.call(callee, [*operands, self._pool])
+        call_pool(builder, "notify", self._pool, INDEX(2 * number + 1), arguments)
 
-def _trampoline(task: ir.Function, record_type: ir.LiteralStructType) -> ir.Value:
-    """The task under the one signature that the pool calls: `(begin, end, scratch, record)`."""
-    name = f"{task.name}.unpack"
-    if name not in task.module.globals:
-        function = ir.Function(
-            task.module, ir.FunctionType(ir.VoidType(), [INDEX, INDEX, POINTER, POINTER]), name
+    def _check(self, op: tir.CheckOp, holds: ir.Value) -> None:
+        if isinstance(holds.type, ir.VectorType):
+            holds = call_intrinsic(self._builder, "vector.reduce.and", [holds], BIT)
+        with self._builder.if_then(self._builder.not_(holds), likely=False):
+            fail(self._builder, self._pool, self._failures, op.message.data)
+
+    @contextmanager
+    def _heap_memory(self, op: tir.HeapAllocOp) -> Iterator[None]:
+        builder = self._builder
+        _check_bound(op, op.indices)
+        size = ceildiv(maximum(op.indices[0], 1), ALIGNMENT) * ALIGNMENT
+        memory = call_external(
+            builder, "aligned_alloc", POINTER, [INDEX(ALIGNMENT), self._indices.emit(size)]
         )
-        function.linkage = "internal"
-        builder = ir.IRBuilder(function.append_basic_block())
-        record = builder.load(function.args[3], typ=record_type)
-        captured = [builder.extract_value(record, k) for k in range(len(record_type.elements))]
-        builder.call(task, [*function.args[:3], *captured, ir.Constant(POINTER, None)])
-        builder.ret_void()
-    return ir.FormattedConstant(POINTER, task.module.globals[name].get_reference())
+        self._bind([op.result], [memory])
+        with builder.if_else(builder.icmp_unsigned("==", memory, POINTER(None))) as (
+            missing,
+            present,
+        ):
+            with missing:
+                fail(builder, self._pool, self._failures, f"{describe(op)}: out of memory")
+            with present:
+                yield
+                call_external(builder, "free", ir.VoidType(), [memory])

@@ -1,5 +1,6 @@
 """What a runtime must know about a module's code: signature, memory, and the machine it needs."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from xdsl.dialects import func
@@ -8,15 +9,46 @@ from xdsl.ir import SSAValue
 
 from stepwell.dialects import tir
 from stepwell.dialects.locations import describe, node_names
-from stepwell.dialects.module import INPUTS, OUTPUTS, PARAMS, entry_of, names_attribute, target_of
+from stepwell.dialects.module import (
+    ARGUMENTS,
+    INPUTS,
+    OUTPUTS,
+    PARAMS,
+    SYMBOLS,
+    entry_of,
+    names_attribute,
+    target_of,
+)
 from stepwell.support.errors import IRError
+from stepwell.support.index import variable
+from stepwell.support.index.encoding import to_json
 
 ENTRY_SYMBOL = "stepwell_run"
 
 
 def _tensor(name: str, buffer: SSAValue) -> dict[str, Any]:
     type_ = tir.buffer_type(buffer)
-    return {"name": name, "shape": list(type_.static_shape), "dtype": type_.dtype.name}
+    return {"name": name, "shape": list(map(to_json, type_.shape)), "dtype": type_.dtype.name}
+
+
+def _describe_function(entry: func.FuncOp, tensors: Sequence[SSAValue]) -> dict[str, Any]:
+    """A function's caller passes arrays in its own order, and their shapes bind the symbols."""
+    arguments, symbols = (names_attribute(entry, key) or [] for key in (ARGUMENTS, SYMBOLS))
+    names = [name for key in (INPUTS, OUTPUTS) for name in names_attribute(entry, key) or ()]
+    if (
+        len(set(names)) < len(names)
+        or not set(names) <= set(arguments)
+        or len(set(arguments)) < len(arguments)
+    ):
+        raise IRError(f"{describe(entry)}: {ARGUMENTS} must list each input and output once")
+    extents = {extent for tensor in tensors for extent in tir.buffer_type(tensor).shape}
+    for symbol in symbols:
+        if variable(symbol) not in extents and symbol not in set(arguments) - set(names):
+            raise IRError(
+                f"{describe(entry)}: nothing tells the size {symbol}; make it a whole dimension of "
+                "an argument, or an argument itself"
+            )
+    return {"name": entry.sym_name.data, "arguments": arguments, "symbols": symbols}
 
 
 def describe_interface(module: ModuleOp) -> dict[str, Any]:
@@ -25,14 +57,16 @@ def describe_interface(module: ModuleOp) -> dict[str, Any]:
     inputs, outputs = names_attribute(entry, INPUTS), names_attribute(entry, OUTPUTS)
     if not isinstance(offsets := entry.attributes.get(PARAMS), DictionaryAttr):
         raise IRError(f"{describe(entry)}: has no storage yet; run to-low-tir first")
-    if inputs is None or outputs is None or len(inputs + outputs) + 2 != len(entry.args):
+    symbols = names_attribute(entry, SYMBOLS) or []
+    buffers = entry.args[: len(entry.args) - len(symbols)]
+    if inputs is None or outputs is None or len(inputs + outputs) + 2 != len(buffers):
         raise IRError(f"{describe(entry)}: {INPUTS} and {OUTPUTS} must together name its arguments")
-    if not all(
-        isinstance(type_, tir.BufferType) and not type_.symbols
-        for type_ in entry.body.block.arg_types
+    fixed = not symbols or ARGUMENTS in entry.attributes
+    if not fixed or not all(
+        isinstance(b.type, tir.BufferType) and set(b.type.symbols) <= set(symbols) for b in buffers
     ):
         raise IRError(f"{describe(entry)}: must take only buffers of fixed shape")
-    *tensors, params, workspace = entry.args
+    *tensors, params, workspace = buffers
     tasks = [op.task for op in module.walk() if isinstance(op, tir.LaunchOp)]
     return {
         "target": {
@@ -52,6 +86,8 @@ def describe_interface(module: ModuleOp) -> dict[str, Any]:
             ),
         },
         "params": {k: o.value.data for k, o in offsets.data.items() if isinstance(o, IntegerAttr)},
+        "failures": [],
+        **(_describe_function(entry, tensors) if ARGUMENTS in entry.attributes else {}),
         "graph": [
             {"kernel": op.callee.string_value(), "nodes": node_names(op.location)}
             for op in entry.walk()

@@ -26,6 +26,9 @@ def emit_access(
 ) -> ir.Value | None:
     """`operands` are the op's plain ones. Returns what is loaded."""
     access = _Access(builder, indices, op, operands[0], operands[-1] if op.MASKED else None)
+    if isinstance(op, tir.PrefetchOp):
+        access.prefetch()
+        return None
     if isinstance(op, tir.ReadingOp):
         loaded = access.load()
         return builder.trunc(loaded, llvm_type(op.value_type)) if _is_bool(op) else loaded
@@ -75,6 +78,15 @@ class _Access:
 
     def _load(self, address: ir.Value, type_: ir.Type) -> ir.Value:
         return self._builder.load(address, typ=type_, align=self._alignment)
+
+    def prefetch(self) -> None:
+        address = self._builder.gep(
+            self._base, [self._indices.emit(self._index)], source_etype=self._element
+        )
+        reading, keep_close, data = INT32(0), INT32(3), INT32(1)
+        call_intrinsic(
+            self._builder, "prefetch", [address, reading, keep_close, data], ir.VoidType()
+        )
 
     def load(self) -> ir.Value:
         if self._adjacent and self._mask is None:

@@ -17,7 +17,8 @@
   i64, ptr,           ;  7 threads, 8 their records
   i64, i64, i32,      ;  9 sleepers, 10 stopping, 11 the process that the workers run in
   [16 x i64],         ; 12 mutex
-  [16 x i64]          ; 13 condition
+  [16 x i64],         ; 13 condition
+  i32, ptr            ; 14 the run's status, 15 observer
 }
 %thread = type {
   i64, i64,           ; 0 next, 1 end of its share
@@ -27,7 +28,6 @@
 }
 
 declare ptr @calloc(i64, i64)
-declare void @free(ptr)
 declare i32 @getpid()
 declare i32 @sched_yield()
 declare i32 @pthread_create(ptr, ptr, ptr, ptr)
@@ -155,7 +155,7 @@ done:
   ret void
 }
 
-; Run task(begin, end, scratch, captured) over the whole range, and return when it is done.
+; Run task(begin, end, scratch, captured, pool) over the whole range, and return when it is done.
 define internal void @stepwell_pool_launch(ptr %p, ptr %task, ptr %captured, i64 %begin, i64 %end) noinline {
 entry:
   %threads.at = getelementptr %pool, ptr %p, i64 0, i32 7
@@ -169,7 +169,7 @@ entry:
 directly:
   %scratch.at = getelementptr %thread, ptr %self, i64 0, i32 4
   %scratch = load ptr, ptr %scratch.at
-  call void %task(i64 %begin, i64 %end, ptr %scratch, ptr %captured)
+  call void %task(i64 %begin, i64 %end, ptr %scratch, ptr %captured, ptr %p)
   ret void
 describe:
   %task.at = getelementptr %pool, ptr %p, i64 0, i32 4
@@ -215,6 +215,42 @@ spin:
 yield:                ; the worker may be waiting for this very core
   call i32 @sched_yield()
   br label %wait
+done:
+  ret void
+}
+
+; Fail the run with this status, unless it has failed already.
+define internal void @stepwell_pool_fail(ptr %p, i32 %status) cold noinline {
+  %status.at = getelementptr %pool, ptr %p, i64 0, i32 14
+  cmpxchg ptr %status.at, i32 0, i32 %status monotonic monotonic
+  ret void
+}
+
+; The status of the run that has just ended; 0 if it succeeded.
+define internal i32 @stepwell_pool_finish(ptr %p) {
+  %status.at = getelementptr %pool, ptr %p, i64 0, i32 14
+  %status = load i32, ptr %status.at
+  store i32 0, ptr %status.at
+  ret i32 %status
+}
+
+; From now on, call observer(2 * k, arguments) before the entry's kth call to a kernel, and
+; observer(2 * k + 1, arguments) after it. Null stops that.
+define void @stepwell_pool_observe(ptr %p, ptr %observer) {
+  %observer.at = getelementptr %pool, ptr %p, i64 0, i32 15
+  store ptr %observer, ptr %observer.at
+  ret void
+}
+
+define internal void @stepwell_pool_notify(ptr %p, i64 %event, ptr %arguments) noinline {
+entry:
+  %observer.at = getelementptr %pool, ptr %p, i64 0, i32 15
+  %observer = load ptr, ptr %observer.at
+  %none = icmp eq ptr %observer, null
+  br i1 %none, label %done, label %notify
+notify:
+  call void %observer(i64 %event, ptr %arguments)
+  br label %done
 done:
   ret void
 }
@@ -278,7 +314,7 @@ run:
   %whole = add i64 %from, %chunk
   %fits = icmp slt i64 %whole, %end
   %to = select i1 %fits, i64 %whole, i64 %end
-  call void %task(i64 %from, i64 %to, ptr %scratch, ptr %captured)
+  call void %task(i64 %from, i64 %to, ptr %scratch, ptr %captured, ptr %p)
   br label %claim
 exhausted:
   %following = add i64 %k, 1

@@ -5,8 +5,9 @@ inside the producer's site are let run. Where the result cannot be bounded, the 
 axis, which is always safe.
 """
 
+import collections
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from xdsl.ir import SSAValue
@@ -15,30 +16,67 @@ from stepwell.dialects import te, tir
 from stepwell.dialects.locations import describe
 from stepwell.lowering.loops.replay import Loop, Stage
 from stepwell.support.errors import ScheduleError
-from stepwell.support.index import Facts, Span, span_of, substitute, union, variables_of
+from stepwell.support.index import (
+    Facts,
+    Index,
+    Span,
+    span_of,
+    substitute,
+    union,
+    variable,
+    variables_of,
+)
 
 
 def infer_bounds(stages: Sequence[Stage]) -> None:
     """Set each stage's origin, and the extent of each of its loops."""
-    readers: dict[object, list[tuple[Stage, te.ReadOp]]] = {stage.op: [] for stage in stages}
+    readers: dict[object, list[tuple[Stage, te.ReadOp]]] = collections.defaultdict(list)
     for stage in stages:
         for read in stage.op.reads:
-            readers.get(read.tensor.owner, []).append((stage, read))
+            readers[read.tensor.owner].append((stage, read))
     for position, stage in reversed(list(enumerate(stages))):
         box = [Span(0, extent) for extent in stage.op.extents]
-        if stage.site is not None:
+        if stage.placement is not None:
             _check_site(stage, stages[position + 1 :], [reader for reader, _ in readers[stage.op]])
-            needs = [list(_needed(stage.site, *reading)) for reading in readers[stage.op]]
+        if stage.scan is not None and set(stage.op.results) & set(stage.scan.op.operands):
+            box[0] = Span(_step(stage.scan), 1)
+        elif stage.site is not None:
+            needs = [needed(stage.site, *reading) for reading in readers[stage.op]]
             for axis, spans in enumerate(zip(*needs, strict=True)):
                 span = functools.reduce(union, spans)
                 if span is not None and _is_smaller(span, box[axis]):
                     box[axis] = span
         stage.origin = [span.start for span in box[: len(stage.op.shape)]]
-        for loop, span in zip(stage.axes, box, strict=True):
-            loop.extent = span.extent
-        for relation in stage.relations:
-            relation.size_new_loops()
+        stage.set_extents([span.extent for span in box])
         _check_marks(stage)
+    for scan in stages:
+        if isinstance(scan.op, te.ScanOp):
+            _check_causal(
+                scan, [reading for v in scan.op.states for reading in readers[v.owner]], 1
+            )
+            _check_causal(
+                scan, [reading for v in scan.op.updates for reading in readers[v.owner]], 0
+            )
+
+
+def _step(scan: Stage) -> Index:
+    assert isinstance(scan.op, te.ScanOp)
+    return scan.expand(variable(scan.axes[0])) + scan.op.first_step
+
+
+def _check_causal(scan: Stage, readings: Sequence[tuple[Stage, te.ReadOp]], delay: int) -> None:
+    """The state is known only at earlier steps, and an update only at this one."""
+    for reader, read in readings:
+        span = None
+        if scan.loops[-1] in reader.enclosing_loops():
+            span = needed(scan.loops[-1], reader, read)[0]
+        step = substitute(_step(scan), {loop: 0 for loop in scan.loops if loop.extent == 1})
+        earlier = span is not None and Facts().proves(step - span.start - span.extent)
+        if not (earlier if delay else span == Span(step, 1)):
+            raise ScheduleError(
+                f"{describe(read)}: {reader.name} must be computed within a step t of {scan.name}, and "
+                f"read %{read.tensor.name_hint} only at {'t - 1 and before' if delay else 't'}"
+            )
 
 
 def _is_smaller(span: Span, whole: Span) -> bool:
@@ -51,8 +89,11 @@ def _check_site(stage: Stage, later: Sequence[Stage], readers: Sequence[Stage]) 
     site, host = stage.site, stage.site.stage
     where = f"{describe(stage.placement)}: {stage.name} cannot be computed at "
     where += f"%{site.name} of {host.name}"
-    if host not in later or not readers:
-        raise ScheduleError(f"{where}, which does not use it")
+    if host not in later or not _reaches(stage, host, later):
+        users = " or ".join(dict.fromkeys(reader.name for reader in readers))
+        raise ScheduleError(
+            f"{where}, which does not use it" + (users and f"; use a loop of {users}")
+        )
     for reader in readers:
         if reader is not host and site not in reader.enclosing_loops():
             raise ScheduleError(
@@ -62,6 +103,14 @@ def _check_site(stage: Stage, later: Sequence[Stage], readers: Sequence[Stage]) 
     for loop in stage.enclosing_loops():
         if loop.kind is tir.LoopKind.VECTORIZE:
             raise ScheduleError(f"{where}, inside the vectorised loop %{loop.name}")
+
+
+def _reaches(stage: Stage, host: Stage, later: Sequence[Stage]) -> bool:
+    reached: set[SSAValue] = set(stage.op.results)
+    for other in later:
+        if reached & {*other.op.operands, *(read.tensor for read in other.op.reads)}:
+            reached.update(other.op.results)
+    return host.op.results[0] in reached
 
 
 def _check_marks(stage: Stage) -> None:
@@ -74,17 +123,26 @@ def _check_marks(stage: Stage) -> None:
             )
 
 
-def _needed(site: Loop, reader: Stage, read: te.ReadOp) -> Iterator[Span | None]:
+def needed(site: Loop, reader: Stage, read: te.ReadOp) -> list[Span | None]:
     """For each axis, what `read` touches during one iteration of `site`."""
     loops = reader.enclosing_loops() + reader.loops
-    inside = set(loops[loops.index(site) + 1 :])
+    return spans_while(loops[loops.index(site) + 1 :], reader, read.indices)
+
+
+def spans_while(
+    running: Sequence[Loop], stage: Stage, indices: Sequence[Index]
+) -> list[Span | None]:
+    """What indices over the stage's axes cover while these loops run."""
+    inside = set(running)
     # A loop whose parts all run covers exactly its own range, even if a split overshoots it.
-    for relation in reversed(reader.relations):
+    for relation in reversed(stage.relations):
         if inside.issuperset(relation.new):
             inside.update(relation.old)
-    running: dict[Any, Span | None] = {loop: Span(0, loop.extent) for loop in inside}
-    once = {loop: 0 for loop in loops if loop.extent == 1}
-    for index in read.indices:
-        index = reader.expand(substitute(index, reader.axis_values()), keep=inside)
+    ranges: dict[Any, Span | None] = {loop: Span(0, loop.extent) for loop in inside}
+    once = {loop: 0 for loop in stage.enclosing_loops() + stage.loops if loop.extent == 1}
+    spans = []
+    for index in indices:
+        index = stage.expand(substitute(index, stage.axis_values()), keep=inside)
         from_data = dict.fromkeys(key for key in variables_of(index) if isinstance(key, SSAValue))
-        yield span_of(substitute(index, once), running | from_data)
+        spans.append(span_of(substitute(index, once), ranges | from_data))
+    return spans

@@ -7,9 +7,12 @@ from xdsl.dialects.builtin import FloatAttr, IndexType, IntegerAttr
 from xdsl.ir import Block, Operation, SSAValue
 
 from stepwell.dialects import relay, te, tir
-from stepwell.dialects.locations import stamp
+from stepwell.dialects.locations import describe, stamp
 from stepwell.dialects.tir.copying import Copier
+from stepwell.lowering.loops.hints import emit_prefetch, unroll_short_nests
 from stepwell.lowering.loops.replay import Loop, Stage
+from stepwell.lowering.loops.tensorize import match_intrinsic
+from stepwell.support.errors import ScheduleError
 from stepwell.support.index import Facts, Index, substitute, variable, variables_of
 
 
@@ -17,47 +20,84 @@ class NestBuilder:
     """Emits a kernel's stages. `buffers` holds the memory of its arguments and results."""
 
     def __init__(self, stages: Sequence[Stage], buffers: dict[SSAValue, SSAValue]) -> None:
-        self.buffers = buffers
-        self.stages: dict[SSAValue, Stage] = {
-            result: stage for stage in stages for result in stage.op.results
-        }
+        self._buffers = buffers
+        self._stages: dict[SSAValue, Stage] = {v: s for s in stages for v in s.op.results}
         self._counters: dict[Loop, Index] = {}
+        # A scan's init, update and state are all parts of its result.
+        self._wholes = {
+            part: stage.op.results[position % len(stage.op.results)]
+            for stage in stages
+            if isinstance(stage.op, te.ScanOp)
+            for position, part in enumerate(stage.op.operands)
+        }
+        for part in self._wholes.keys() & buffers.keys():
+            raise ScheduleError(
+                f"%{part.name_hint} is part of a scan; return the scan's result instead"
+            )
+
+    def buffer(self, tensor: SSAValue) -> SSAValue:
+        return self._buffers[self._wholes.get(tensor, tensor)]
 
     def concrete(self, stage: Stage, index: Index) -> Index:
         """An index over the stage's axes, in terms of the counters of the loops emitted so far."""
         return substitute(stage.expand(index), self._counters)
 
+    def address(self, stage: Stage, tensor: SSAValue, point: Sequence[Index]) -> list[Index]:
+        """Where an element of `tensor`, at indices over the stage's axes, is in its buffer."""
+        producer = self._stages.get(self._wholes.get(tensor, tensor))
+        starts = producer.origin if producer and producer.origin else [0] * len(point)
+        return [self.concrete(stage, i - start) for i, start in zip(point, starts, strict=True)]
+
     def emit_stage(self, stage: Stage, block: Block) -> None:
         previous = block.last_op
         for tensor in stage.op.results:
-            if tensor not in self.buffers:
-                alloc = tir.AllocOp(tir.BufferType(stage.shape, relay.tensor_type(tensor).dtype))
-                alloc.result.name_hint = tensor.name_hint
-                block.add_op(alloc)
-                self.buffers[tensor] = alloc.result
+            self._allocate(self._wholes.get(tensor, tensor), block)
+        if isinstance(stage.op, te.ExternOp):
+            body, tensors = stage.op.body.block, (*stage.op.operands, *stage.op.results)
+            Copier(values=dict(zip(body.args, map(self.buffer, tensors), strict=True))).copy(
+                body.ops, block
+            )
+        elif isinstance(stage.op, te.ScanOp):
+            self._nest(stage.loops, _guards(stage), block, lambda *_: None)
+        else:
+            self._emit_compute(stage, block)
+        op = block.first_op if previous is None else previous.next_op
+        while op is not None:
+            stamp(op, stage.op.location)
+            op = op.next_op
+
+    def _allocate(self, tensor: SSAValue, block: Block) -> None:
+        if tensor not in self._buffers:
+            stage, type_ = self._stages[tensor], relay.tensor_type(tensor)
+            alloc = tir.AllocOp(
+                tir.BufferType(stage.shape or type_.shape, type_.dtype), stage.scope
+            )
+            alloc.result.name_hint = tensor.name_hint
+            block.add_op(alloc)
+            self._buffers[tensor] = alloc.result
+
+    def _emit_compute(self, stage: Stage, block: Block) -> None:
         guards = _guards(stage)
-        first = next((i for i, loop in enumerate(stage.loops) if loop.reduced), len(stage.loops))
-        outer, inner = stage.loops[:first], stage.loops[first:]
+        tile = match_intrinsic(stage, guards)
+        loops = stage.loops if tile is None else tile.outer_loops
+        first = next((i for i, loop in enumerate(loops) if loop.reduced), len(loops))
+        outer, inner = loops[:first], loops[first:]
+
+        def step(part: str) -> Callable[[Block, list[Index]], None]:
+            if tile is not None:
+                return lambda into, _: tile.emit(part, into, self.buffer, self.address)
+            emit = self._initialise if part == "reset" else self._update
+            return lambda into, _: emit(stage, into)
 
         def reduction(into: Block, remaining: list[Index]) -> None:
             spatial = [loop for loop in inner if not loop.reduced]
             own = [
                 g for g in remaining if not any(_is_own_reduced(k, stage) for k in variables_of(g))
             ]
-            self._nest(spatial, own, into, lambda b, _: self._initialise(stage, b), attach=False)
-            self._nest(inner, remaining, into, lambda b, _: self._update(stage, b))
+            self._nest(spatial, own, into, step("reset"), attach=False)
+            self._nest(inner, remaining, into, step("update"))
 
-        self._nest(
-            outer,
-            guards,
-            block,
-            reduction if inner else lambda b, _: self._update(stage, b),
-            pending=inner,
-        )
-        op = block.first_op if previous is None else previous.next_op
-        while op is not None:
-            stamp(op, stage.op.location)
-            op = op.next_op
+        self._nest(outer, guards, block, reduction if inner else step("body"), pending=inner)
 
     def _nest(
         self,
@@ -70,6 +110,7 @@ class NestBuilder:
         pending: Sequence[Loop] = (),
     ) -> None:
         """Each guard goes just inside the last loop that it depends on."""
+        opened = []
         for position in range(len(loops) + 1):
             unopened = {*loops[position:], *pending}
             if ready := [guard for guard in guards if unopened.isdisjoint(variables_of(guard))]:
@@ -77,11 +118,27 @@ class NestBuilder:
                 test = tir.TestOp([substitute(guard, self._counters) for guard in ready])
                 block.add_ops([test, tir.IfOp(test.result, guarded := Block())])
                 block = guarded
-            for stage in loops[position - 1].attached if position and attach else ():
-                self.emit_stage(stage, block)
+            if position and attach:
+                self._emit_attached(loops[position - 1], block)
             if position < len(loops):
                 block = self._open(loops[position], block)
+                opened.append(block)
         innermost(block, guards)
+        for loop, body in zip(loops, opened, strict=True):
+            for op in loop.annotations:
+                if isinstance(op, te.AutoUnrollOp):
+                    unroll_short_nests(body, op.steps.data, with_own_loop=loop.extent != 1)
+
+    def _emit_attached(self, loop: Loop, block: Block) -> None:
+        for op in loop.annotations:
+            if isinstance(op, te.PrefetchOp):
+                if (producer := self._stages.get(op.tensor)) and producer.site is not None:
+                    raise ScheduleError(
+                        f"{describe(op)}: {producer.name} must be computed whole to be prefetched"
+                    )
+                emit_prefetch(op, loop, self.buffer(op.tensor), self._counters, block)
+        for stage in loop.attached:
+            self.emit_stage(stage, block)
 
     def _open(self, loop: Loop, block: Block) -> Block:
         if loop.extent == 1:
@@ -90,27 +147,30 @@ class NestBuilder:
         body = Block(arg_types=[IndexType()])
         body.args[0].name_hint = loop.name
         self._counters[loop] = variable(body.args[0])
-        block.add_op(tir.ForOp(0, loop.extent, loop.kind, body))
+        block.add_op(op := tir.ForOp(0, loop.extent, loop.kind, body))
+        if isinstance(loop.mark, te.BindOp):
+            op.thread, op.location = loop.mark.thread, loop.mark.location
         return body
 
-    def _element(self, stage: Stage) -> list[Index]:
-        return [self.concrete(stage, variable(axis)) for axis in stage.axes if not axis.reduced]
+    def _element(self, stage: Stage, tensor: SSAValue) -> list[Index]:
+        point = list(stage.axis_values().values())[: len(stage.origin)]
+        return self.address(stage, tensor, point)
 
     def _store(self, stage: Stage, values: Sequence[SSAValue], block: Block) -> None:
         for tensor, value in zip(stage.op.results, values, strict=True):
-            block.add_op(tir.StoreOp(value, self.buffers[tensor], self._element(stage)))
+            block.add_op(tir.StoreOp(value, self.buffer(tensor), self._element(stage, tensor)))
 
     def _initialise(self, stage: Stage, block: Block) -> None:
-        numbers = [a for a in stage.op.identity if isinstance(a, FloatAttr | IntegerAttr)]
+        numbers = [a for a in stage.compute.identity if isinstance(a, FloatAttr | IntegerAttr)]
         block.add_ops(constants := [arith.ConstantOp(number) for number in numbers])
         self._store(stage, [constant.result for constant in constants], block)
 
     def _update(self, stage: Stage, block: Block) -> None:
-        values = _BodyCopier(self, stage).copy_yielding(stage.op.body.block, block)
-        if stage.op.is_reduction:
-            loads = [tir.LoadOp(self.buffers[t], self._element(stage)) for t in stage.op.results]
+        values = _BodyCopier(self, stage).copy_yielding(stage.compute.body.block, block)
+        if stage.compute.is_reduction:
+            loads = [tir.LoadOp(self.buffer(t), self._element(stage, t)) for t in stage.op.results]
             block.add_ops(loads)
-            combiner = stage.op.combiner.block
+            combiner = stage.compute.combiner.block
             operands = [load.result for load in loads] + values
             copier = Copier(values=dict(zip(combiner.args, operands, strict=True)))
             values = copier.copy_yielding(combiner, block)
@@ -123,12 +183,7 @@ def _is_own_reduced(key: object, stage: Stage) -> bool:
 
 def _guards(stage: Stage) -> list[Index]:
     """Skip the excess of uneven splits, and the part of the box that lies outside the tensor."""
-    guards = []
-    for relation in stage.relations:
-        if isinstance(relation.op, te.SplitOp):
-            (whole,), (outer, inner) = relation.old, relation.new
-            if outer.extent * inner.extent != whole.extent:
-                guards.append(whole.extent - 1 - variable(whole))
+    guards = stage.excess_guards() + stage.predicates
     for axis, start, extent in zip(stage.axes, stage.origin, stage.op.shape, strict=False):
         if (start, axis.extent) != (0, extent):
             guards += [variable(axis) + start, extent - 1 - start - variable(axis)]
@@ -153,14 +208,14 @@ class _BodyCopier(Copier):
 
     def indices_of(self, op: tir.IndexedOp) -> list[Index]:
         indices = super().indices_of(op)
-        if isinstance(op, te.ReadOp) and (producer := self._nests.stages.get(op.tensor)):
-            indices = [index - start for index, start in zip(indices, producer.origin, strict=True)]
+        if isinstance(op, te.ReadOp):
+            return self._nests.address(self._stage, op.tensor, indices)
         return [self._nests.concrete(self._stage, index) for index in indices]
 
     def copy_op(self, op: Operation, into: Block) -> Sequence[SSAValue]:
         if not isinstance(op, te.ReadOp):
             return super().copy_op(op, into)
-        load = tir.LoadOp(self._nests.buffers[op.tensor], self.indices_of(op))
+        load = tir.LoadOp(self._nests.buffer(op.tensor), self.indices_of(op))
         load.location = op.location
         into.add_op(load)
         return load.results

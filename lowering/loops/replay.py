@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 
@@ -32,6 +33,7 @@ class Loop:
     extent: Index = 0
     """Set by bounds inference."""
     mark: te.MarkLoopOp | None = None
+    annotations: list[te.SchedulePrimitive] = field(default_factory=list)
     attached: list[Stage] = field(default_factory=list)
 
     @property
@@ -64,11 +66,11 @@ class Relation:
 
 
 class Stage:
-    def __init__(self, op: te.ComputeOp) -> None:
+    def __init__(self, op: te.StageOp) -> None:
         self.op = op
         self.axes = [
-            Loop(axis.name_hint or "i", self, reduced=position >= len(op.shape))
-            for position, axis in enumerate(op.axes)
+            Loop(name, self, reduced=position >= len(op.shape))
+            for position, name in enumerate(op.axis_names)
         ]
         self.loops = list(self.axes)
         """The loops that remain, outermost first."""
@@ -78,15 +80,39 @@ class Stage:
         """The loop that the stage is computed in."""
         self.origin: list[Index] = [0] * len(op.shape)
         """The first element computed at the site, in terms of the loops around it."""
+        self.scan: Stage | None = None
+        """The scan whose every step computes this stage."""
+        self.scope: str | None = None
+        self.predicates: list[Index] = []
 
     @property
     def name(self) -> str:
-        return f"%{self.op.results[0].name_hint or 'stage'}"
+        return self.op.label
+
+    @property
+    def compute(self) -> te.ComputeOp:
+        assert isinstance(self.op, te.ComputeOp)
+        return self.op
 
     @property
     def shape(self) -> list[Index]:
         """How much is computed at the site."""
         return [axis.extent for axis in self.axes if not axis.reduced]
+
+    def set_extents(self, extents: Sequence[Index]) -> None:
+        for loop, extent in zip(self.axes, extents, strict=True):
+            loop.extent = extent
+        for relation in self.relations:
+            relation.size_new_loops()
+
+    def excess_guards(self) -> list[Index]:
+        """The conditions that skip the excess iterations of uneven splits."""
+        return [
+            relation.old[0].extent - 1 - variable(relation.old[0])
+            for relation in self.relations
+            if isinstance(relation.op, te.SplitOp)
+            and product(loop.extent for loop in relation.new) != relation.old[0].extent
+        ]
 
     def enclosing_loops(self) -> list[Loop]:
         """The loops of other stages around this one, outermost first."""
@@ -98,7 +124,9 @@ class Stage:
     def axis_values(self) -> dict[SSAValue, Index]:
         """The op's axes in terms of `self.axes`, which count from the origin."""
         starts = self.origin + [0] * len(self.op.reduce_extents)
-        return {a: variable(x) + s for a, x, s in zip(self.op.axes, self.axes, starts, strict=True)}
+        return {
+            a: variable(x) + s for a, x, s in zip(self.compute.axes, self.axes, starts, strict=True)
+        }
 
     def expand(self, index: Index, keep: Container[Loop] = ()) -> Index:
         """`index` in terms of the final loops, except that those in `keep` are not taken apart."""
@@ -115,25 +143,55 @@ class Stage:
 
 def replay(block: Block) -> list[Stage]:
     """The stages of a kernel, producers first, with its schedule applied."""
-    stages = {op: Stage(op) for op in block.ops if isinstance(op, te.ComputeOp)}
-    replayer = _Replayer(stages)
-    for schedule in block.ops:
-        for op in schedule.body.ops if isinstance(schedule, te.ScheduleOp) else ():
-            replayer.apply(op)
-    for stage in stages.values():
+    replayer = Replayer(block)
+    stages = list(replayer.stages.values())
+    for stage in stages:
+        if isinstance(stage.op, te.ScanOp):
+            _claim_cell(stage, stages)
+    for stage in stages:
         if stage.placement is not None:
             stage.site = replayer.live_loop(stage.placement.loop, stage.placement)
+        elif stage.scan is not None:
+            stage.site = stage.scan.loops[-1]
+        if stage.site is not None:
             stage.site.attached.append(stage)
-    return list(stages.values())
+    return stages
 
 
-class _Replayer:
-    def __init__(self, stages: dict[te.ComputeOp, Stage]) -> None:
-        self._stages = stages
-        self._loops: dict[SSAValue, Loop] = {}
+def _claim_cell(scan: Stage, stages: Sequence[Stage]) -> None:
+    """Each step computes the updates, and whatever depends on the state."""
+    assert isinstance(scan.op, te.ScanOp)
+    varying = set(scan.op.states)
+    for stage in stages:
+        inputs = {*stage.op.operands, *(read.tensor for read in stage.op.reads)}
+        if stage is scan or not (inputs & varying or set(stage.op.results) & set(scan.op.updates)):
+            continue
+        movable = isinstance(stage.op, te.ComputeOp) and stage.scan is None
+        if (
+            not movable
+            or stages.index(stage) > stages.index(scan)
+            or set(stage.op.results) & set(scan.op.inits)
+        ):
+            raise ScheduleError(
+                f"{describe(stage.op)}: {stage.name} depends on a step of {scan.name}, so it must be "
+                f"a te.compute that only that scan's update uses; elsewhere, read {scan.name}"
+            )
+        stage.scan = scan
+        varying.update(stage.op.results)
+
+
+class Replayer:
+    """Applies a kernel's primitives in order, up to `until`, and refuses those that conflict."""
+
+    def __init__(self, block: Block, until: Operation | None = None) -> None:
+        self.stages = {op: Stage(op) for op in block.ops if isinstance(op, te.StageOp)}
+        self.loops: dict[SSAValue, Loop] = {}
+        primitives = (op for s in block.ops if isinstance(s, te.ScheduleOp) for op in s.body.ops)
+        for op in itertools.takewhile(lambda op: op is not until, primitives):
+            self._apply(op)
 
     def live_loop(self, handle: SSAValue, user: Operation) -> Loop:
-        loop = self._loops[handle]
+        loop = self.loops[handle]
         for relation in loop.stage.relations:
             if loop in relation.old:
                 successors = " or ".join(f"%{new.name}" for new in relation.new)
@@ -143,29 +201,41 @@ class _Replayer:
                 )
         return loop
 
-    def apply(self, op: Operation) -> None:
+    def _apply(self, op: Operation) -> None:
         if isinstance(op, te.AxesOp):
-            for handle, axis in zip(op.results, self._stages[op.stage].axes, strict=True):
-                self._loops[handle], axis.name = axis, handle.name_hint or axis.name
+            for handle, axis in zip(op.results, self.stages[op.stage].axes, strict=True):
+                self.loops[handle], axis.name = axis, handle.name_hint or axis.name
         elif isinstance(op, te.ComputeAtOp):
-            self._stages[op.stage].placement = op
-        elif isinstance(op, te.ComputeInlineOp):
-            raise ScheduleError(f"{describe(op)}: must be applied by te-inline first")
-        else:
-            loops = [self.live_loop(handle, op) for handle in op.operands]
-            if isinstance(op, te.ReorderOp):
-                order = loops[0].stage.loops
-                for position, loop in zip(sorted(map(order.index, loops)), loops, strict=True):
-                    order[position] = loop
-                return
+            self.live_loop(op.loop, op)
+            self.stages[op.stage].placement = op
+        elif isinstance(op, te.SetScopeOp):
+            self.stages[te.stage_of_tensor(op.tensor)].scope = op.scope.data
+        elif isinstance(op, te.StorePredicateOp):
+            loops = {handle: variable(self.loops[handle]) for handle in op.variables}
+            predicates = self.stages[te.stage_of_tensor(op.tensor)].predicates
+            predicates += [substitute(condition, loops) for condition in op.indices]
+        elif handles := [operand for operand in op.operands if operand in self.loops]:
+            self._apply_to_loops(op, [self.live_loop(handle, op) for handle in handles])
+
+    def _apply_to_loops(self, op: Operation, loops: list[Loop]) -> None:
+        if isinstance(op, te.ReorderOp):
+            order = loops[0].stage.loops
+            for position, loop in zip(sorted(map(order.index, loops)), loops, strict=True):
+                order[position] = loop
+        elif isinstance(op, te.TensorizeOp | te.PrefetchOp | te.AutoUnrollOp):
+            loops[0].annotations.append(op)
+        elif isinstance(op, te.MarkLoopOp | te.SplitOp | te.FuseOp):
             for loop in loops:
-                if loop.mark is not None:
+                kept = [] if isinstance(op, te.MarkLoopOp) else loop.annotations
+                if earlier := loop.mark or next(iter(kept), None):
                     raise ScheduleError(
-                        f"{describe(op)}: loop %{loop.name} is already marked {loop.kind}"
+                        f"{describe(op)}: loop %{loop.name} is already marked "
+                        f"{earlier.name.removeprefix('te.')}; mark each loop of {loop.stage.name} "
+                        "once, after splitting and fusing"
                     )
             if isinstance(op, te.MarkLoopOp):
                 loops[0].mark = op
-            elif isinstance(op, te.SplitOp | te.FuseOp):
+            else:
                 self._relate(op, loops)
 
     def _relate(self, op: te.SplitOp | te.FuseOp, old: list[Loop]) -> None:
@@ -180,6 +250,6 @@ class _Replayer:
         new = [
             Loop(result.name_hint or old[0].name, stage, old[0].reduced) for result in op.results
         ]
-        self._loops.update(zip(op.results, new, strict=True))
+        self.loops.update(zip(op.results, new, strict=True))
         stage.loops[first : first + len(old)] = new
         stage.relations.append(Relation(op, old, new))

@@ -1,12 +1,11 @@
 """Definitions of the ops that only move elements."""
 
 import itertools
-from collections.abc import Sequence
 
 from stepwell.dialects import relay
 from stepwell.dialects.tir.builder import Scalar
 from stepwell.lowering.operators.stages import Point, Stages, Tensor, defines, replaced
-from stepwell.support.index import Index, maximum, minimum, product, ravel, unravel
+from stepwell.support.index import Index, maximum, minimum, product, ravel, unravel, within
 
 
 @defines(relay.ReshapeOp)
@@ -59,11 +58,6 @@ def _concat(stages: Stages, op: relay.ConcatOp, *inputs: Tensor) -> Tensor:
         return stages.when(later, lambda: search(at, middle, high), lambda: search(at, low, middle))
 
     return stages.define(op, lambda at: search(at, 0, len(inputs)))
-
-
-def within(indices: Sequence[Index], sizes: Sequence[Index]) -> list[Index]:
-    """The conditions for each index to be in range."""
-    return [c for i, size in zip(indices, sizes, strict=True) for c in (i, size - 1 - i)]
 
 
 def _folded_back(index: Index, size: Index, mode: str) -> Index:

@@ -7,7 +7,6 @@ from xdsl.dialects import math
 
 from stepwell.dialects import relay
 from stepwell.dialects.tir.builder import Scalar
-from stepwell.lowering.operators.movement import within
 from stepwell.lowering.operators.stages import (
     MAX,
     MIN,
@@ -21,7 +20,7 @@ from stepwell.lowering.operators.stages import (
     defines,
     replaced,
 )
-from stepwell.support.index import product
+from stepwell.support.index import product, within
 
 _REDUCERS = {"sum": SUM, "prod": PRODUCT, "max": MAX, "min": MIN}
 _LONGEST_FLOAT32_SUM = 1024

@@ -4,9 +4,8 @@ from collections.abc import Callable, Sequence
 
 from stepwell.dialects import relay
 from stepwell.dialects.tir.builder import Scalar
-from stepwell.lowering.operators.movement import within
 from stepwell.lowering.operators.stages import MAX, SUM, Point, Stages, Tag, Tensor, defines
-from stepwell.support.index import Facts, Index, maximum, product, ravel, unravel
+from stepwell.support.index import Facts, Index, maximum, product, ravel, unravel, within
 from stepwell.support.window import Window
 
 

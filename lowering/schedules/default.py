@@ -16,6 +16,7 @@ from stepwell.lowering.operators.stages import Tag
 from stepwell.lowering.schedules.builder import Stage
 from stepwell.lowering.schedules.generic import schedule_alone, schedule_tiled
 from stepwell.lowering.schedules.products import schedule_conv, schedule_matmul
+from stepwell.lowering.signatures import holds_stages
 from stepwell.passes.rewriting import rewrite
 from stepwell.support.index import ravel, variable
 from stepwell.targets.target import CpuTarget
@@ -56,9 +57,11 @@ class ScheduleKernel(RewritePattern):
     def match_and_rewrite(self, op: func.FuncOp, rewriter: PatternRewriter) -> None:
         ops = [] if op.is_declaration else list(op.body.block.ops)
         computes = [inner for inner in ops if isinstance(inner, te.ComputeOp)]
-        if not computes or any(isinstance(inner, te.ScheduleOp) for inner in ops):
+        if not holds_stages(op) or any(isinstance(inner, te.ScheduleOp) for inner in ops):
             return
         schedule = rewriter.insert(te.ScheduleOp(), InsertPoint.before(ops[-1]))
+        if len(computes) != len(ops) - 1:
+            return  # beside a scan or an extern, stages keep their plain loops
         returned = {value.owner for value in results_of(op.body.block)}
         stored = []
         for compute in computes:

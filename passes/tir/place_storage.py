@@ -1,8 +1,9 @@
-"""Decide where every buffer lives, so that a run allocates nothing.
+"""Decide where every buffer lives, so that a run of fixed shapes allocates nothing.
 
 A small buffer goes on the stack, where LLVM can keep it in registers. A larger one goes in the
 thread's scratch memory if it is inside a parallel loop, and otherwise in a workspace that the
-function takes as a last argument. An entry also takes one buffer with all its parameters.
+function takes as a last argument. An entry also takes one buffer with all its parameters. Only
+a buffer of symbolic size goes on the heap.
 """
 
 from dataclasses import dataclass, field
@@ -31,8 +32,6 @@ class _Arena:
 
     def place(self, op: Operation, offset: int, type_: tir.BufferType) -> int:
         """Reserve memory for `op`, and return where it ends."""
-        if type_.symbols:
-            raise IRError(f"{describe(op)}: cannot reserve memory for {type_}, whose size varies")
         self.places.append((op, offset, type_))
         end = offset + align(type_.static_bytes)
         self.size = max(self.size, end)
@@ -79,12 +78,8 @@ class _Placer:
 
     def _place_block(self, block: Block, arena: _Arena, top: int, in_parallel: bool) -> None:
         for op in block.ops:
-            if isinstance(op, tir.AllocOp) and op.scope is None:
-                type_ = op.result.type
-                if not type_.symbols and type_.static_bytes <= self._stack_bytes:
-                    op.scope = StringAttr("stack")
-                else:
-                    top = arena.place(op, top, type_)
+            if isinstance(op, tir.AllocOp):
+                top = self._place_buffer(op, arena, top)
             elif isinstance(op, func.CallOp):
                 callee = self._functions.get(op.callee.string_value())
                 if callee is None or not is_private(callee):
@@ -96,6 +91,22 @@ class _Placer:
             else:
                 for region in op.regions:
                     self._place_block(region.block, arena, top, in_parallel)
+
+    def _place_buffer(self, op: tir.AllocOp, arena: _Arena, top: int) -> int:
+        type_, scope = op.result.type, "global" if op.scope is None else op.scope.data
+        if scope not in ("global", "local", "stack"):
+            raise IRError(
+                f'{describe(op)}: a CPU has no {op.scope} memory; use "local" or "global"'
+            )
+        if type_.symbols:
+            heap = tir.HeapAllocOp(type_)
+            heap.location = op.location
+            Rewriter.replace_op(op, heap)
+        elif scope == "stack" or type_.static_bytes <= self._stack_bytes:
+            op.scope = StringAttr("stack")
+        else:
+            return arena.place(op, top, type_)
+        return top
 
     def _place_scratch(self, body: Block) -> None:
         scratch = _Arena()

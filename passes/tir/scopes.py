@@ -11,8 +11,12 @@ def facts_in_loop(loop: tir.ForOp, outside: Facts) -> Facts:
     return outside.with_range(loop.counter, *loop.indices)
 
 
+def is_checked(test: tir.TestOp) -> bool:
+    return any(isinstance(use.operation, tir.CheckOp) for use in test.result.uses)
+
+
 def facts_in_branches(branch: tir.IfOp, outside: Facts) -> tuple[Facts, Facts]:
-    if not isinstance(test := branch.condition.owner, tir.TestOp):
+    if not isinstance(test := branch.condition.owner, tir.TestOp) or is_checked(test):
         return outside, outside
     first, *others = test.indices
     return outside.assuming(first, *others), outside if others else outside.assuming(-1 - first)

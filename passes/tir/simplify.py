@@ -19,7 +19,7 @@ from stepwell.dialects import tir
 from stepwell.dialects.module import ancestors, functions
 from stepwell.dialects.tir.builder import constant_of
 from stepwell.dialects.tir.copying import replace_variable
-from stepwell.passes.tir.scopes import facts_in_branches, facts_in_loop
+from stepwell.passes.tir.scopes import facts_in_branches, facts_in_loop, is_checked
 from stepwell.support.index import Facts, Index, ceildiv, maximum, minimum, variable, variables_of
 from stepwell.support.index.expr import coefficient_of
 from stepwell.support.index.facts import normalize_condition
@@ -50,6 +50,8 @@ def _simplify_op(op: Operation, facts: Facts) -> bool:
         return _simplify_loop(op, facts)
     if isinstance(op, tir.IfOp):
         return _simplify_branch(op, facts)
+    if isinstance(op, tir.TestOp) and is_checked(op):
+        return True  # a check is there to catch mistakes, this pass's included
     if isinstance(op, tir.TestOp) and op.result.type == i1:
         _simplify_test(op, facts)
     elif isinstance(op, tir.IndexedOp):

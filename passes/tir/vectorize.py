@@ -46,9 +46,13 @@ class _Vectorizer(Copier):
             raise _refusal(op, "is already a vector")
         if isinstance(op, tir.IfOp):
             return self._branch(op, into)
+        if isinstance(op, tir.CheckOp):
+            return self._check(op, into)
         varies = any(map(self._varies, op.operands))
         computes = op.results and all(map(is_scalar_type, op.result_types))
-        if isinstance(op, tir.ForOp) and not varies:
+        if isinstance(op, tir.CallExternOp) and not all(map(is_scalar_type, op.operand_types)):
+            raise _refusal(op, "takes a pointer")
+        if isinstance(op, tir.ForOp | tir.ViewOp | tir.PrefetchOp) and not varies:
             return super().copy_op(op, into)
         if not computes and not isinstance(op, tir.StoreOp):
             raise _refusal(op, "cannot run once for each lane")
@@ -80,6 +84,19 @@ class _Vectorizer(Copier):
             [buffer, value, *mask], indices
         )
 
+    def _check(self, op: tir.CheckOp, into: Block) -> Sequence[SSAValue]:
+        holds = self.value(op.condition, into)
+        if self._mask is not None:
+            holds = _append(
+                into, arith.OrIOp(self._wide(holds, into), self._negated(self._mask, into))
+            )
+        into.add_op(tir.CheckOp(holds, op.message.data))
+        return []
+
+    def _negated(self, mask: SSAValue, into: Block) -> SSAValue:
+        ones = self._wide(_append(into, arith.ConstantOp(IntegerAttr(1, i1))), into)
+        return _append(into, arith.XOrIOp(mask, ones))
+
     def _arm(self, block: Block, into: Block) -> list[SSAValue]:
         """Copy one side of a branch, and return what it yields."""
         if isinstance(block.last_op, tir.YieldOp):
@@ -105,8 +122,7 @@ class _Vectorizer(Copier):
         for region in op.regions:
             mask = condition
             if region is op.else_region and region.block.first_op is not None:
-                ones = self._wide(_append(into, arith.ConstantOp(IntegerAttr(1, i1))), into)
-                mask = _append(into, arith.XOrIOp(condition, ones))
+                mask = self._negated(condition, into)
             self._mask = mask if outside is None else _append(into, arith.AndIOp(outside, mask))
             arms.append([self._wide(value, into) for value in self._arm(region.block, into)])
         self._mask = outside

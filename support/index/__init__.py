@@ -12,7 +12,7 @@ from stepwell.support.index.expr import (
     variables_of,
 )
 from stepwell.support.index.facts import Facts
-from stepwell.support.index.offsets import ravel, unravel
+from stepwell.support.index.offsets import ravel, unravel, within
 from stepwell.support.index.spans import Span, span_of, union
 from stepwell.support.index.text import format_condition, format_index
 
@@ -34,4 +34,5 @@ __all__ = [
     "unravel",
     "variable",
     "variables_of",
+    "within",
 ]

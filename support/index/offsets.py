@@ -20,3 +20,8 @@ def ravel(point: Sequence[Index], shape: Sequence[Index]) -> Index:
     for index, extent in zip(point, shape, strict=True):
         offset = offset * extent + index
     return offset
+
+
+def within(indices: Sequence[Index], sizes: Sequence[Index]) -> list[Index]:
+    """The conditions for each index to be in range."""
+    return [c for i, size in zip(indices, sizes, strict=True) for c in (i, size - 1 - i)]

@@ -1,0 +1,123 @@
+"""`stepwell.lower` and `stepwell.build`: from a schedule to loops, and to a function to call."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+
+from stepwell import _building
+from stepwell._ir_module import IRModule
+from stepwell.dialects.module import ARGUMENTS, entry_of
+from stepwell.dialects.text import print_module
+from stepwell.lowering import pipelines
+from stepwell.lowering.llvm import codegen
+from stepwell.lowering.pipelines import Level
+from stepwell.runtime.function import Function
+from stepwell.support.errors import StepwellError, suggest
+from stepwell.support.files import PathLike, atomic_write, write_text
+from stepwell.target import Target
+from stepwell.te._function import to_module
+from stepwell.te._schedule import Schedule
+from stepwell.transform import PassContext
+
+_SOURCES = {
+    "te": Level.TE,
+    "tir": Level.TIR,
+    "low-tir": Level.LOW_TIR,
+    "ll": Level.LLVM,
+    "asm": Level.LLVM,
+}
+
+
+def _module(inputs: Any, args: Sequence[Any] | None, name: str, binds: Any) -> ModuleOp:
+    if binds:
+        raise StepwellError(
+            "binds is not supported: arguments are dense, and other layouts are copied"
+        )
+    if isinstance(inputs, Schedule) and args is not None:
+        return to_module(inputs, list(args), name)
+    if (
+        isinstance(inputs, IRModule)
+        and args is None
+        and ARGUMENTS in entry_of(inputs._module).attributes
+    ):
+        return inputs._module.clone()
+    raise StepwellError(
+        "expected a schedule with its list of arguments, or the result of stepwell.lower; "
+        "a model is compiled by relay.build"
+    )
+
+
+def lower(
+    inp: Any,
+    args: Sequence[Any] | None = None,
+    name: str = "main",
+    binds: Any = None,
+    simple_mode: bool = False,
+) -> IRModule:
+    """The loops that a schedule gives, to print or to pass to `build`."""
+    module = _module(inp, args, name, binds)
+    pipelines.lower(module, Level.TIR, PassContext.current()._options(None))
+    return IRModule(module, {})
+
+
+class _Snapshots(pipelines.Observer):
+    def __init__(self) -> None:
+        self.modules: dict[Level, ModuleOp] = {}
+
+    def at_level(self, level: Level, module: ModuleOp) -> None:
+        self.modules[level] = module.clone()
+
+
+class BuiltFunction(Function):
+    """What `stepwell.build` returns. Call it with an array for each argument."""
+
+    def __init__(self, built: _building.Build, levels: dict[Level, ModuleOp]) -> None:
+        super().__init__(built.interface, built.load_library)
+        self._built, self._levels = built, levels
+
+    def get_source(self, fmt: str = "ll") -> str:
+        """The function as "te", "tir", "low-tir", "ll" or "asm"."""
+        fmt = {"": "ll", "s": "asm"}.get(fmt, fmt)
+        known = [name for name, level in _SOURCES.items() if level in self._levels]
+        if fmt not in known:
+            raise StepwellError(f"there is no source in format '{fmt}'" + suggest(fmt, known))
+        module = self._levels[_SOURCES[fmt]]
+        if _SOURCES[fmt] is not Level.LLVM:
+            return print_module(module)
+        text = _building.native_op(module).text.data
+        return text if fmt == "ll" else codegen.assembly(text, self._built.target)
+
+    def save(self, file_name: PathLike, fmt: str = "") -> None:
+        """Write an object file (.o), LLVM IR (.ll) or assembly (.s)."""
+        if (fmt := fmt or Path(file_name).suffix[1:]) not in ("o", "obj"):
+            write_text(file_name, self.get_source(fmt or "?"))
+            return
+        with atomic_write(file_name) as stream:
+            stream.write(self._built.code)
+
+    def export_library(self, file_name: PathLike) -> None:
+        """Write a shared library (.so) or an archive (.tar), which `runtime.load_module` reads."""
+        self._built.export(file_name)
+
+
+def build(
+    inputs: Any,
+    args: Sequence[Any] | None = None,
+    target: str | Target | None = None,
+    target_host: str | Target | None = None,
+    *,
+    name: str = "default_function",
+    binds: Any = None,
+) -> BuiltFunction:
+    """Compile a schedule, or the result of `lower`, for `target`; by default this CPU."""
+    if isinstance(inputs, IRModule) and isinstance(args, str | Target):
+        args, target = None, args
+    chosen = Target(target or Target.current() or "llvm", target_host)
+    options, snapshots = PassContext.current()._options(str(chosen)), _Snapshots()
+    options = dataclasses.replace(options, observers=(*options.observers, snapshots))
+    return BuiltFunction(
+        _building.build(_module(inputs, args, name, binds), {}, options), snapshots.modules
+    )

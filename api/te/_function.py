@@ -1,0 +1,94 @@
+"""From a schedule and its arguments to a module at the te level."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Region, SSAValue
+
+from stepwell._callers import at_caller, caller_location
+from stepwell.dialects import te
+from stepwell.dialects.module import (
+    ARGUMENTS,
+    INPUTS,
+    LLVM_IMPORTS,
+    OUTPUTS,
+    fresh_name,
+    new_module,
+    set_names_attribute,
+)
+from stepwell.dialects.symbols import replace_symbols, symbols_in
+from stepwell.dialects.verify import verify_module
+from stepwell.support.errors import IRError
+from stepwell.support.index import variable
+from stepwell.te._schedule import Schedule
+from stepwell.te._tensor import PlaceholderOp, ScalarArgument, Tensor, Var
+
+_KEYWORDS = {"lane", "min", "max", "mod", "floordiv", "and", "to"}
+
+
+def to_module(schedule: Schedule, args: Sequence[Any], name: str) -> ModuleOp:
+    with at_caller(f"function {name}"):
+        arguments = [a._tensor if isinstance(a, ScalarArgument) else a for a in args]
+        for position, argument in enumerate(arguments):
+            if not isinstance(argument, Tensor | Var) or any(
+                argument is a for a in arguments[:position]
+            ):
+                raise IRError(
+                    f"the arguments must be distinct tensors and variables, but one is {argument!r}"
+                )
+        tensors = [argument for argument in arguments if isinstance(argument, Tensor)]
+        if missing := [tensor.name for tensor in schedule._inputs if tensor not in tensors]:
+            raise IRError(
+                f"the computation reads {', '.join(missing)}, so that must be among the arguments"
+            )
+        inputs = [tensor for tensor in tensors if isinstance(tensor.op, PlaceholderOp)]
+        outputs = [tensor for tensor in tensors if tensor not in inputs]
+        function = _function(
+            schedule, inputs, [schedule._value(tensor) for tensor in outputs], name
+        )
+
+    # A symbol takes its variable's own name, unless another has it.
+    taken, explicit = set(_KEYWORDS), [a._symbol for a in arguments if isinstance(a, Var)]
+    names = {
+        s: fresh_name(s.partition(".")[0], taken)
+        for s in dict.fromkeys(explicit + symbols_in(function))
+    }
+    replace_symbols(function, {symbol: variable(new) for symbol, new in names.items()})
+    function.update_function_type()
+    labels = {tensor: fresh_name(tensor.name, taken) for tensor in tensors}
+    set_names_attribute(function, INPUTS, [labels[tensor] for tensor in inputs])
+    set_names_attribute(function, OUTPUTS, [labels[tensor] for tensor in outputs])
+    set_names_attribute(
+        function,
+        ARGUMENTS,
+        [names[a._symbol] if isinstance(a, Var) else labels[a] for a in arguments],
+    )
+    module = new_module([function])
+    if schedule._llvm_imports:
+        set_names_attribute(module, LLVM_IMPORTS, schedule._llvm_imports)
+    verify_module(module)
+    return module
+
+
+def _function(
+    schedule: Schedule, inputs: Sequence[Tensor], results: Sequence[SSAValue], name: str
+) -> func.FuncOp:
+    if not results:
+        raise IRError("none of the arguments is computed, so the function would do nothing")
+    block, copies = Block(arg_types=[tensor._type for tensor in inputs]), dict[SSAValue, SSAValue]()
+    for tensor, argument in zip(inputs, block.args, strict=True):
+        argument.name_hint = tensor._value.name_hint
+        copies[schedule._inputs.get(tensor, tensor._value)] = argument
+    block.add_ops(op.clone(copies) for op in list(schedule._block.ops)[:-1])
+    for op in list(block.walk()):
+        if isinstance(op, te.AxesOp) and not any(loop.uses for loop in op.results):
+            op.detach()
+            op.erase()
+    block.add_op(func.ReturnOp(*(copies[result] for result in results)))
+    function = func.FuncOp(
+        name, (block.arg_types, [result.type for result in results]), Region(block)
+    )
+    function.location = caller_location()
+    return function

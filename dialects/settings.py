@@ -1,0 +1,92 @@
+"""Properties written as `name value` after an op's operands: `axis 1`, `pads [0, 1]`, `log`."""
+
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
+
+from xdsl.dialects.builtin import FloatAttr, IntAttr, StringAttr, UnitAttr, f64
+from xdsl.ir import Attribute, Data
+from xdsl.irdl import IRDLOperation, irdl_attr_definition
+from xdsl.parser import AttrParser, Parser
+from xdsl.printer import Printer
+
+from stepwell.dialects.types import format_shape
+
+
+@irdl_attr_definition
+class IntsAttr(Data[tuple[int, ...]]):
+    name = "relay.ints"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> tuple[int, ...]:
+        return tuple(
+            parser.parse_comma_separated_list(parser.Delimiter.ANGLE, parser.parse_integer)
+        )
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string("<" + ", ".join(map(str, self.data)) + ">")
+
+
+Setting: TypeAlias = bool | int | float | str | Sequence[int] | Attribute
+
+
+def _to_attribute(setting: Setting) -> Attribute:
+    if isinstance(setting, Attribute):
+        return setting
+    if isinstance(setting, bool):
+        return UnitAttr()
+    if isinstance(setting, int):
+        return IntAttr(setting)
+    if isinstance(setting, float):
+        return FloatAttr(setting, f64)
+    if isinstance(setting, str):
+        return StringAttr(setting)
+    return IntsAttr(tuple(map(int, setting)))
+
+
+def _parse_setting(parser: Parser, kind: type[Attribute]) -> Attribute:
+    if kind is UnitAttr:
+        return UnitAttr()
+    if kind is IntAttr:
+        return IntAttr(parser.parse_integer(allow_boolean=False))
+    if kind is FloatAttr:
+        return FloatAttr(float(parser.parse_number()), f64)
+    if kind is StringAttr:
+        return StringAttr(parser.parse_str_literal())
+    numbers = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_integer)
+    return IntsAttr(tuple(numbers))
+
+
+def _print_setting(printer: Printer, setting: Attribute) -> None:
+    if isinstance(setting, UnitAttr):
+        return
+    printer.print_string(" ")
+    if isinstance(setting, FloatAttr):
+        mantissa, e, exponent = repr(setting.value.data).partition("e")
+        printer.print_string(mantissa + ".0" * ("." not in mantissa) + e + exponent)
+    elif isinstance(setting, IntsAttr):
+        printer.print_string(format_shape(setting.data))
+    elif isinstance(setting, IntAttr):
+        printer.print_string(str(setting.data))
+    else:
+        printer.print_attribute(setting)
+
+
+def to_properties(settings: Mapping[str, Setting]) -> dict[str, Attribute]:
+    """A flag that is False is left out."""
+    return {name: _to_attribute(value) for name, value in settings.items() if value is not False}
+
+
+def parse_settings(parser: Parser, op_type: type[IRDLOperation]) -> dict[str, Attribute]:
+    definitions, properties = op_type.get_irdl_definition().properties, {}
+    while name := parser.parse_optional_keyword_in(definitions):
+        if name in properties:
+            parser.raise_error(f"'{name}' is given twice")
+        (kind,) = definitions[name].constr.get_bases() or set()
+        properties[name] = _parse_setting(parser, kind)
+    return properties
+
+
+def print_settings(printer: Printer, op: IRDLOperation) -> None:
+    for name, setting in op.properties.items():
+        printer.print_string(f" {name}")
+        _print_setting(printer, setting)

@@ -1,0 +1,166 @@
+"""A compiled function of arrays, whose sizes may be symbolic."""
+
+import ctypes
+import functools
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stepwell.runtime.executable import Array
+from stepwell.runtime.library import Library
+from stepwell.runtime.memory import allocate
+from stepwell.runtime.ndarray import Device, NDArray
+from stepwell.runtime.pool import Pool
+from stepwell.runtime.timing import BenchmarkResult, measure
+from stepwell.support.errors import InputError, StepwellError, suggest
+from stepwell.support.index import Index, substitute, variable, variables_of
+from stepwell.support.index.encoding import from_json
+
+
+class _Formal(NamedTuple):
+    shape: list[Index]
+    dtype: np.dtype[Any]
+    written: bool
+
+
+def _formals(entries: Iterable[Mapping[str, Any]], written: bool) -> dict[str, _Formal]:
+    return {
+        e["name"]: _Formal(list(map(from_json, e["shape"])), np.dtype(e["dtype"]), written)
+        for e in entries
+    }
+
+
+class Function:
+    """Call it with an array for each tensor, outputs included: NumPy's, `nd`'s, or any with DLPack."""
+
+    imported_modules: tuple[()] = ()
+    """A CPU function has no device code."""
+
+    def __init__(self, manifest: Mapping[str, Any], load: Callable[[], Library]) -> None:
+        self.entry_name: str = manifest["name"]
+        self._manifest, self._load = manifest, load
+        self._formals = _formals(manifest["inputs"], False) | _formals(manifest["outputs"], True)
+
+    @functools.cached_property
+    def _state(self) -> tuple[Pool, Array]:
+        return Pool(self, self._load(), self._manifest, None), allocate(
+            self._manifest["memory"]["workspace"]
+        )
+
+    def __getitem__(self, name: str) -> "Function":
+        if name != self.entry_name:
+            raise StepwellError(f"there is no function '{name}'" + suggest(name, [self.entry_name]))
+        return self
+
+    get_function = __getitem__
+
+    def __call__(self, *args: Any) -> None:
+        self._prepare(args)()
+
+    def time_evaluator(
+        self,
+        func_name: str,
+        dev: Device,
+        number: int = 10,
+        repeat: int = 1,
+        min_repeat_ms: float = 0,
+    ) -> Callable[..., BenchmarkResult]:
+        """A function of the same arguments that times this one, after one call to warm up."""
+        prepare = self[func_name]._prepare
+        return lambda *args: measure(prepare(args), number, repeat, min_repeat_ms)
+
+    def _prepare(self, args: Sequence[Any]) -> Callable[[], None]:
+        names = self._manifest["arguments"]
+        if len(args) != len(names):
+            raise InputError(
+                f"{self.entry_name} takes {len(names)} arguments ({', '.join(names)}), but is given {len(args)}"
+            )
+        given = dict(zip(names, args, strict=True))
+        arrays = {name: self._array(name, given.pop(name)) for name in self._formals}
+        sizes = self._bind_sizes(arrays, given)
+        dense = {name: self._dense(name, arrays) for name in arrays}
+        (pool, workspace), symbols = self._state, self._manifest["symbols"]
+        slots = [*(array.ctypes.data for array in dense.values()), 0, workspace.ctypes.data]
+        addresses = (ctypes.c_void_p * (len(slots) + len(symbols)))(
+            *slots, *(sizes[s] for s in symbols)
+        )
+
+        def run() -> None:
+            pool.run(addresses)
+            for name, array in arrays.items():
+                if self._formals[name].written and dense[name] is not array:
+                    array[...] = dense[name]
+
+        return run
+
+    def _refuse(self, name: str, reason: str) -> InputError:
+        position = self._manifest["arguments"].index(name)
+        return InputError(f"{self.entry_name}: argument {position} ({name}) {reason}")
+
+    def _array(self, name: str, value: Any) -> Array:
+        formal = self._formals[name]
+        if isinstance(value, np.ndarray | NDArray):
+            array = np.asarray(value)
+        elif hasattr(value, "__dlpack__"):
+            try:
+                array = np.from_dlpack(value)
+            except (BufferError, RuntimeError, TypeError) as error:
+                raise self._refuse(name, f"cannot be used from the CPU: {error}") from None
+        elif (
+            not formal.shape and not formal.written and isinstance(value, int | float | np.generic)
+        ):
+            array = np.asarray(value, formal.dtype if formal.dtype.kind == "f" else None)
+            array = array.astype(formal.dtype) if array.astype(formal.dtype) == array else array
+        else:
+            raise self._refuse(name, f"must be an array, but is a {type(value).__name__}")
+        if array.dtype != formal.dtype:
+            raise self._refuse(name, f"must be {formal.dtype}, but is {array.dtype}")
+        if formal.written and not array.flags.writeable:
+            raise self._refuse(name, "is an output, but is read-only")
+        return array
+
+    def _bind_sizes(
+        self, arrays: Mapping[str, Array], numbers: Mapping[str, Any]
+    ) -> dict[str, int]:
+        sizes, sources = {}, {}
+        for name, number in numbers.items():
+            if not isinstance(number, int | np.integer) or not 0 <= number < 2**63:
+                raise self._refuse(
+                    name, f"is a size, so it must be a whole number from 0, not {number!r}"
+                )
+            sizes[name], sources[name] = operator.index(number), name
+        for name, array in arrays.items():
+            for extent, size in zip(self._formals[name].shape, array.shape, strict=False):
+                for symbol in variables_of(extent):
+                    if extent == variable(symbol) and symbol not in sizes:
+                        sizes[symbol], sources[symbol] = size, name
+        for name, array in arrays.items():
+            shape = self._formals[name].shape
+            if array.ndim != len(shape):
+                raise self._refuse(name, f"must have shape {shape}, but has {list(array.shape)}")
+        for name, array in arrays.items():
+            shape = self._formals[name].shape
+            try:
+                fits = [substitute(extent, sizes) for extent in shape] == list(array.shape)
+            except ValueError:  # a size that divides is zero
+                fits = False
+            if not fits:
+                where = "".join(
+                    f", with {s} = {sizes[s]} from {sources[s]}" for s in variables_of(*shape)
+                )
+                raise self._refuse(
+                    name, f"must have shape {shape}{where}, but has {list(array.shape)}"
+                )
+        return sizes
+
+    def _dense(self, name: str, arrays: Mapping[str, Array]) -> Array:
+        """The array, or a copy if the code could not use it: strided, or an input that is written."""
+        array = arrays[name]
+        written = [other for other in arrays if other != name and self._formals[other].written]
+        clashes = [other for other in written if np.shares_memory(array, arrays[other])]
+        if clashes and self._formals[name].written:
+            raise self._refuse(name, f"overlaps {clashes[0]}, and both are outputs")
+        usable = array.flags.c_contiguous and array.flags.aligned and not clashes
+        return array if usable else array.copy(order="C")

@@ -1,0 +1,83 @@
+"""The native state behind one instance of a model or function: threads, scratch and status."""
+
+import ctypes
+import os
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from stepwell.runtime.library import Library
+from stepwell.runtime.machine import thread_count
+from stepwell.runtime.memory import allocate
+from stepwell.support.errors import RunError, StepwellError
+from stepwell.support.memory import align
+
+Addresses = Sequence[int]
+_OBSERVER = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.POINTER(ctypes.c_void_p))
+
+
+class Pool:
+    """It holds the library, so that workers never outlive their code, and closes with `owner`."""
+
+    def __init__(
+        self, owner: object, library: Library, manifest: Mapping[str, Any], threads: int | None
+    ) -> None:
+        self.threads, self.lock = threads or thread_count(), threading.RLock()
+        self._library, self._failures = library, manifest["failures"]
+        scratch_bytes = align(manifest["memory"]["scratch"])
+        self._scratch = allocate(self.threads * scratch_bytes)
+        self._handle = library.create_pool(self.threads, self._scratch.ctypes.data, scratch_bytes)
+        if not self._handle:
+            raise MemoryError("cannot allocate the thread pool")
+        _POOLS.add(self)
+        weakref.finalize(owner, self._close)
+
+    def run(self, arguments: "ctypes.Array[ctypes.c_void_p]") -> None:
+        with self.lock:
+            if self._handle is None:
+                raise StepwellError("nothing can run while the interpreter exits")
+            if status := self._library.run(arguments, self._handle):
+                raise RunError(self._failures[status - 1])
+
+    @contextmanager
+    def observed(self, observer: Callable[[int, bool, Addresses], None]) -> Iterator[None]:
+        """Have runs call `observer(k, done, addresses)` before and after their `k`th kernel call.
+
+        `addresses[i]` is where the call's `i`th buffer is: its inputs come first, then its result.
+        """
+        raised: list[BaseException] = []
+
+        def notify(event: int, addresses: Addresses) -> None:
+            try:
+                observer(event // 2, bool(event % 2), addresses)
+            except BaseException as error:  # it cannot unwind through native code
+                raised.append(error)
+
+        with self.lock:
+            self._library.observe(self._handle, callback := _OBSERVER(notify))
+            try:
+                yield
+            finally:
+                self._library.observe(self._handle, None)
+                del callback
+        if raised:
+            raise raised[0]
+
+    def _close(self) -> None:
+        with self.lock:
+            self._library.destroy_pool(self._handle)
+            self._handle = None
+
+
+_POOLS: weakref.WeakSet[Pool] = weakref.WeakSet()
+
+
+def _unlock_after_fork() -> None:
+    """A thread that held a lock does not exist in the child."""
+    for pool in _POOLS:
+        pool.lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_unlock_after_fork)
