@@ -1,10 +1,15 @@
-"""The `stepwell` command."""
+"""The `stepwell` command.
 
+Each `NAME_command.py` beside this file is a subcommand, with `SUMMARY`, `add_arguments` and
+`execute`. It imports the compiler only inside `execute`, so that `stepwell run` starts fast.
+"""
+
+import importlib
+import pkgutil
 import sys
 from collections.abc import Sequence
 
-from stepwell import __version__
-from stepwell.tools import compile_command, run_command
+from stepwell import __version__, tools
 from stepwell.tools.console import ArgumentParser, report_errors
 
 
@@ -14,7 +19,10 @@ def _dispatch(arguments: Sequence[str] | None) -> None:
     )
     parser.add_argument("--version", action="version", version=f"stepwell {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, module in (("compile", compile_command), ("run", run_command)):
+    for file in pkgutil.iter_modules(tools.__path__):
+        if (name := file.name.removesuffix("_command")) == file.name:
+            continue
+        module = importlib.import_module(f"{tools.__name__}.{file.name}")
         command = commands.add_parser(
             name, help=module.SUMMARY, description=module.SUMMARY, allow_abbrev=False
         )
