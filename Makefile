@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 PACKAGES := dialects frontend lowering passes reference runtime support targets tools
 INSTALLED := build/installed
 
-.PHONY: demo test lint lit pytest wheel sweep bench format clean
+.PHONY: demo test lint lit pytest wheel sweep bench bench-matmul format clean
 
 demo: $(VENV)/demo.stamp
 	$(BIN)/python -m examples.classify
@@ -37,6 +37,9 @@ sweep: $(VENV)/test.stamp
 bench: $(VENV)/bench.stamp
 	$(BIN)/python -m pip install --quiet --no-deps openvino==2026.5.1
 	$(BIN)/python -m benchmarks $(ARGS)
+
+bench-matmul: $(VENV)/bench.stamp
+	$(BIN)/python -m benchmarks.matmul
 
 format: $(VENV)/test.stamp
 	$(BIN)/ruff check --fix .

@@ -38,6 +38,15 @@ class Target(Scoped):
         """The accelerator that the target drives; a CPU has none."""
         return ""
 
+    @property
+    def vector_bytes(self) -> int:
+        """The width of the vector registers, for schedules to size their tiles by."""
+        return parse_target(self._text).vector_bytes
+
+    @property
+    def vector_registers(self) -> int:
+        return parse_target(self._text).vector_registers
+
     @classmethod
     def current(cls) -> Target | None:
         return cls._innermost()

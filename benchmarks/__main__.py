@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import statistics
 import subprocess
 import sys
 import time
@@ -12,15 +11,13 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from benchmarks.engines import ENGINES, Runner
+from benchmarks.engines import ENGINES
 from benchmarks.models import MODELS
+from benchmarks.timing import alternate, header, row
 from stepwell.support.host import usable_cores
 from stepwell.targets.target import parse_target
 
 TOLERANCE = 1e-4
-TURN_SECONDS = 0.15
-SETTLE_SECONDS = 0.06
-"""Long enough for the last runtime's threads to stop spinning."""
 
 # A process inherits its parent's peak memory, so a small process stands between.
 MEASURE = """
@@ -39,18 +36,6 @@ def run_stepwell(*arguments: object) -> tuple[float, float]:
     return time.perf_counter() - start, int(done.stdout.split()[-1]) / 1e6
 
 
-def take_turn(run: Runner) -> float:
-    """The median seconds of a burst of runs, after one that warms the caches."""
-    time.sleep(SETTLE_SECONDS)
-    run()
-    times: list[float] = []
-    while sum(times) < TURN_SECONDS or len(times) < 3:
-        start = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
-
-
 def compare(path: Path, data: np.ndarray, threads: int, rounds: int) -> str:
     runners = {name: make(path, data, threads) for name, make in ENGINES.items()}
     expected = runners["ONNX Runtime"]()
@@ -60,24 +45,14 @@ def compare(path: Path, data: np.ndarray, threads: int, rounds: int) -> str:
     for name, error in errors.items():
         if not error <= TOLERANCE:
             sys.exit(f"{name} is wrong on {path.stem}: off by {error:.1e} of the largest output")
-    turns = np.array([[take_turn(run) for run in runners.values()] for _ in range(rounds)])
-    # Neighbouring turns share the machine's noise, so ratios are taken within a round.
-    times, ratios = np.median(turns, 0) * 1000, np.median(turns[:, :1] / turns[:, 1:], 0)
+    figures = alternate(list(runners.values()), rounds)
     cells = [
         path.stem,
         threads,
-        *(f"{x:.2f}" for x in (*times, *ratios)),
+        *(f"{x:.2f}" for x in figures),
         f"{errors['Stepwell']:.0e}",
     ]
     return row(*cells)
-
-
-def row(*cells: object) -> str:
-    return "| " + " | ".join(map(str, cells)) + " |"
-
-
-def header(*cells: str) -> str:
-    return "\n" + row(*cells) + "\n" + row(*["---"] * len(cells))
 
 
 def main() -> None:

@@ -1,121 +1,189 @@
-"""Random legal schedules over a chain of stencils must not change its result."""
+"""Random legal schedules over random computations, with bounds checks, against no schedule."""
 
+import itertools
 import random
 
 import numpy as np
 import pytest
 
-from tests.harness import assert_match, parsed, run_compiled
+import stepwell
+from stepwell import te
 
-# Integers, so that any order of summing is exact.
-PIPELINE = """
-!in = !relay.tensor<{h}x{w}xi32>
-!padded = !relay.tensor<{padded_h}x{w}xi32>
-func.func @main(%x: !in) -> !in {{
-  %a = te.compute (%i, %j) -> !padded {{
-    %inside = tir.test %i >= 2 and %i < {h} + 2 : i1
-    %v = tir.if %inside -> i32 {{
-      %e = te.read %x[%i - 2, {w} - 1 - %j] : i32
-      tir.yield %e
-    }} else {{
-      %seven = arith.constant 7 : i32
-      tir.yield %seven
-    }}
-    te.yield %v
-  }}
-  %b = te.compute (%i, %j) reduce (%k < 5, %l < 2) -> !in {{
-    %e = te.read %a[%i + %k, (%j + %l) floordiv 2] : i32
-    te.yield %e
-  }} from (0 : i32) combine (%old, %new) {{
-    %sum = arith.addi %old, %new : i32
-    te.yield %sum
-  }}
-  %c = te.compute (%i, %j) -> !in {{
-    %e = te.read %b[%i, %j] : i32
-    %f = te.read %b[min(%i + 1, {h} - 1), %j] : i32
-    %g = arith.muli %e, %f : i32
-    te.yield %g
-  }}
-  %d = te.compute (%i, %j) -> !in {{
-    %e = te.read %c[%i, (%j + 3) mod {w}] : i32
-    %f = te.read %c[%i, %j] : i32
-    %row = tir.cast %i : index to i32
-    %g = arith.subi %e, %f : i32
-    %r = arith.addi %g, %row : i32
-    te.yield %r
-  }}
-  te.schedule {{
-{schedule}
-  }}
-  func.return %d : !in
-}}
-"""
+# Integers, so that any order of reducing is exact.
+SUM_AND_MAX = te.comm_reducer(
+    lambda a, b: (a[0] + b[0], te.max(a[1], b[1])), lambda _, kind: (0, te.min_value(kind))
+)
 
 
-def in_numpy(x):
-    h, w = x.shape
-    a, j = np.pad(x[:, ::-1], [(2, 2), (0, 0)], constant_values=7), np.arange(w)
-    b = sum(a[k : k + h, (j + tap) // 2] for k in range(5) for tap in range(2))
-    c = b * b[np.minimum(np.arange(h) + 1, h - 1)]
-    return (c[:, (j + 3) % w] - c + np.arange(h)[:, None]).astype(np.int32)
+class Computation:
+    """A few stages, each defined twice: as a tensor expression, and in NumPy."""
 
+    def __init__(self, rng):
+        self.rng = rng
+        shape = [rng.randint(1, 11) for _ in range(rng.choice([1, 2, 2, 3]))]
+        self.data = np.random.default_rng(rng.getrandbits(32)).integers(-50, 50, shape, np.int32)
+        self.size = te.var("n") if rng.random() < 0.25 else shape[0]
+        self.input = te.placeholder((self.size, *shape[1:]), "int32", "x")
+        self.arrays = {self.input: self.data}
+        for number in range(rng.randint(2, 4)):
+            self.add_stage(f"s{number}")
+        self.output = list(self.arrays)[-1]
 
-def schedule_stage(rng, stage, lines):
-    """Returns the loops that another stage may be computed at. Reduced loops end in `r`."""
-    loops = [f"%{stage}0", f"%{stage}1"] + ([f"%{stage}2r", f"%{stage}3r"] if stage == "b" else [])
-    lines.append(f"{', '.join(loops)} = te.axes %{stage}")
-    short = set()
-    for step in range(4, 4 + rng.randint(0, 5)):
-        position = rng.randrange(len(loops))
-        suffix, action = "r" * loops[position].endswith("r"), rng.random()
-        if action < 0.5:
-            new, how = (
-                [f"%{stage}{step}{part}{suffix}" for part in "oi"],
-                rng.choice(["by", "by", "into"]),
+    def random_read(self, tensor, rank, reduced):
+        """A function of the axes that reads `tensor`, from TE's operators or from NumPy's."""
+        rng, recipes = self.rng, []
+        for axis in range(tensor.ndim):
+            source = axis if axis < rank and rng.random() < 0.8 else rng.randrange(rank)
+            tap = rank + rng.randrange(reduced) if reduced and rng.random() < 0.7 else None
+            scale, divisor = rng.choice([(1, 1)] * 4 + [(2, 1), (-1, 1), (1, 2), (2, 3)])
+            edge = rng.choice(["pad", "pad", "clamp", "wrap"])
+            recipes.append(
+                (source, tap, scale, divisor, rng.randint(-2, 2) + 6 * (scale < 0), edge)
             )
-            lines.append(f"{', '.join(new)} = te.split {loops[position]} {how} {rng.randint(1, 5)}")
-            short.add(new[how == "by"])
-            loops[position : position + 1] = new
+
+        def read(axes, sizes, clamp, choose):
+            point, inside = [], []
+            for (source, tap, scale, divisor, shift, edge), size in zip(
+                recipes, sizes, strict=True
+            ):
+                index = (
+                    axes[source] * scale + (0 if tap is None else axes[tap]) + shift
+                ) // divisor
+                inside += [index >= 0, index < size] * (edge == "pad")
+                point.append(
+                    {"pad": index, "wrap": index % size, "clamp": clamp(index, size)}[edge]
+                )
+            return choose(inside, tuple(point))
+
+        def in_te(axes):
+            def choose(inside, point):
+                return te.if_then_else(te.all(True, *inside), tensor[point], 7)
+
+            return read(axes, tensor.shape, lambda i, size: te.max(te.min(i, size - 1), 0), choose)
+
+        def in_numpy(axes):
+            array = self.arrays[tensor]
+
+            def choose(inside, point):
+                safe = tuple(i % size for i, size in zip(point, array.shape, strict=True))
+                return np.where(np.all([np.ones(axes[0].shape, bool), *inside], 0), array[safe], 7)
+
+            return read(axes, array.shape, lambda i, size: np.clip(i, 0, size - 1), choose)
+
+        return in_te, in_numpy
+
+    def add_stage(self, name):
+        rng, tensors = self.rng, list(self.arrays)
+        shape = [rng.randint(1, 11) for _ in range(rng.choice([1, 2, 2, 3]))]
+        symbolic = rng.random() < 0.6
+        shape[0] = len(self.data) if symbolic else shape[0]
+        extents = [rng.randint(1, 6) for _ in range(rng.choice([0, 0, 1, 2]))]
+        reads = [
+            self.random_read(t, len(shape), len(extents))
+            for t in (tensors[-1], rng.choice(tensors))
+        ]
+        over = [te.reduce_axis((0, extent), f"k{k}") for k, extent in enumerate(extents)]
+        paired = bool(over) and rng.random() < 0.3
+
+        def element(*axes):
+            a, b = (read[0]([*axes, *over]) for read in reads)
+            term = a * 3 - b + axes[0]
+            return (
+                SUM_AND_MAX((term, b), axis=over)
+                if paired
+                else te.sum(term, axis=over)
+                if over
+                else term
+            )
+
+        made = te.compute((self.size if symbolic else shape[0], *shape[1:]), element, name)
+        grid, reduced = (
+            np.indices(shape + extents, np.int32),
+            tuple(range(len(shape), len(shape + extents))),
+        )
+        a, b = (read[1](grid) for read in reads)
+        total = (a * 3 - b + grid[0]).sum(reduced, np.int32)
+        self.arrays |= {made[1]: b.max(reduced), made[0]: total} if paired else {made: total}
+
+
+def add_stages(rng, s):
+    for stage in s.stages:
+        tensor, chance = stage.origin_op.output(0), rng.random()
+        if chance < 0.15:
+            s.cache_write(tensor, "local")
+        elif chance < 0.3:
+            s.cache_read(rng.choice(stage.op.input_tensors), "local", [tensor])
+        elif chance < 0.55 and stage.op.reduce_axis:
+            loop = (
+                stage.fuse(*stage.op.reduce_axis) if rng.random() < 0.3 else stage.op.reduce_axis[0]
+            )
+            parts = stage.split(loop, factor=rng.randint(1, 4))
+            s.rfactor(tensor, rng.choice(parts), rng.randint(0, tensor.ndim))
+
+
+def shape_loops(rng, stage):
+    """Returns the loops that another stage may be computed at."""
+    reduced, short = set(stage.op.reduce_axis), set()
+    for _ in range(rng.randint(0, 5)):
+        loops, action = stage.leaf_iter_vars, rng.random()
+        position = rng.randrange(len(loops))
+        old, new = loops[position : position + 2], []
+        if action < 0.5:
+            by_factor = rng.random() < 0.7
+            new = stage.split(old[0], **{"factor" if by_factor else "nparts": rng.randint(1, 5)})
+            short.add(new[by_factor])
         elif action < 0.75:
-            rng.shuffle(loops)
-            lines.append(f"te.reorder {', '.join(loops)}")
-        elif len(pair := loops[position : position + 2]) == 2 and pair[1].endswith("r") == bool(
-            suffix
-        ):
-            loops[position : position + 2] = [f"%{stage}{step}f{suffix}"]
-            lines.append(f"{loops[position]} = te.fuse {', '.join(pair)}")
+            stage.reorder(*rng.sample(loops, len(loops)))
+        elif len(old) == 2 and (old[0] in reduced) == (old[1] in reduced):
+            new = [stage.fuse(*old)]
+        reduced.update(new if old[0] in reduced else ())
+    loops, unrolled = stage.leaf_iter_vars, 0
     for position, loop in enumerate(loops):
-        if loop in short and not loop.endswith("r") and rng.random() < 0.5:
-            lines.append(f"te.vectorize {loop}")
+        if loop in short and loop not in reduced and rng.random() < 0.4:
+            stage.vectorize(loop)
             return loops[:position]
-        if loop in short and rng.random() < 0.3:
-            lines.append(f"te.unroll {loop}")
-        elif not loop.endswith("r") and rng.random() < 0.2:
-            lines.append(f"te.parallel {loop}")
+        if loop in short and not unrolled and position > len(loops) - 3 and rng.random() < 0.3:
+            stage.unroll(loop)
+            unrolled += 1
+        elif loop not in reduced and rng.random() < 0.2:
+            stage.parallel(loop)
     return loops
 
 
-def random_schedule(rng):
-    lines, sites = [], []
-    for stage in "dcba":
-        if stage in "ca" and rng.random() < 0.25:
-            lines.append(f"te.compute_inline %{stage}")
+def schedule_randomly(rng, s):
+    add_stages(rng, s)
+    around = {}  # the loops around each stage's reads, outermost first
+    for stage in reversed(s.stages):
+        readers = [
+            r for r in around if any(read.tensor.owner is stage._stage for read in r._stage.reads)
+        ]
+        shared = itertools.takewhile(
+            lambda sites: len(set(sites)) == 1, zip(*map(around.get, readers), strict=False)
+        )
+        sites = [alike[0] for alike in shared]
+        if readers and not stage.op.reduce_axis and rng.random() < 0.25:
+            stage.compute_inline()
+            around[stage] = sites
             continue
-        if sites and rng.random() < 0.8:
-            sites = sites[: rng.randrange(len(sites)) + 1]
-            lines.append(f"te.compute_at %{stage}, {sites[-1]}")
-        else:
-            sites = []
-        sites += schedule_stage(rng, stage, lines)
-    return "\n".join(lines)
+        sites = sites[: rng.randint(1, len(sites))] if sites and rng.random() < 0.8 else []
+        if sites:
+            stage.compute_at(*sites[-1])
+        around[stage] = sites + [(stage, loop) for loop in shape_loops(rng, stage)]
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(80), *(pytest.param(seed, marks=pytest.mark.sweep) for seed in range(80, 1000))]
+    "seed", [*range(60), *(pytest.param(seed, marks=pytest.mark.sweep) for seed in range(60, 2000))]
 )
 def test_a_schedule_keeps_the_answer(seed):
     rng = random.Random(seed)
-    h, w = rng.randint(1, 13), rng.randint(2, 13)
-    text = PIPELINE.format(h=h, w=w, padded_h=h + 4, schedule=random_schedule(rng))
-    x = np.random.default_rng(seed).integers(-50, 50, (h, w), np.int32)
-    assert_match(run_compiled(parsed(text), [x]), [in_numpy(x)], note=text)
+    computation = Computation(rng)
+    plain, scheduled = (te.create_schedule(computation.output.op) for _ in range(2))
+    schedule_randomly(rng, scheduled)
+    expected = computation.arrays[computation.output]
+    for schedule in (plain, scheduled):
+        with stepwell.transform.PassContext(
+            opt_level=3, config={"tir.instrument_bound_checkers": True}
+        ):
+            function = stepwell.build(schedule, [computation.input, computation.output])
+        function(computation.data, actual := np.full_like(expected, -1))
+        np.testing.assert_array_equal(actual, expected, function.get_source("te"))
