@@ -18,7 +18,8 @@ def main() -> None:
     ours, theirs = np.zeros_like(a), np.zeros_like(a)
     for blas in threadpool_info():
         print(
-            f"NumPy {np.__version__}, {blas['internal_api']} {blas['version']}, kernels for {blas.get('architecture')}"
+            f"NumPy {np.__version__}, {blas['internal_api']} {blas['version']}, kernels for "
+            f"{blas.get('architecture')}"
         )
     print(header("Threads", "Stepwell (ms)", "NumPy (ms)", "Ratio"))
     for threads in sorted({1, usable_cores()}):

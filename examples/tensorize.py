@@ -1,4 +1,4 @@
-"""Hand the inner loops of a matrix product to a kernel of your own: `python -m examples.tensorize`."""
+"""Hand the inner loops of a product to a kernel of your own: `python -m examples.tensorize`."""
 
 import numpy as np
 

@@ -33,7 +33,7 @@ def _formals(entries: Iterable[Mapping[str, Any]], written: bool) -> dict[str, _
 
 
 class Function:
-    """Call it with an array for each tensor, outputs included: NumPy's, `nd`'s, or any with DLPack."""
+    """Call it with a NumPy, `nd` or DLPack array for each tensor, outputs included."""
 
     imported_modules: tuple[()] = ()
     """A CPU function has no device code."""
@@ -75,7 +75,8 @@ class Function:
         names = self._manifest["arguments"]
         if len(args) != len(names):
             raise InputError(
-                f"{self.entry_name} takes {len(names)} arguments ({', '.join(names)}), but is given {len(args)}"
+                f"{self.entry_name} takes {len(names)} arguments ({', '.join(names)}), but is "
+                f"given {len(args)}"
             )
         given = dict(zip(names, args, strict=True))
         arrays = {name: self._array(name, given.pop(name)) for name in self._formals}
@@ -156,7 +157,7 @@ class Function:
         return sizes
 
     def _dense(self, name: str, arrays: Mapping[str, Array]) -> Array:
-        """The array, or a copy if the code could not use it: strided, or an input that is written."""
+        """The array, or a copy if it is strided, or is an input that an output overlaps."""
         array = arrays[name]
         written = [other for other in arrays if other != name and self._formals[other].written]
         clashes = [other for other in written if np.shares_memory(array, arrays[other])]

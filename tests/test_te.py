@@ -304,7 +304,8 @@ def refused(match, kind=stepwell.ScheduleError):
         (
             {},
             (2, 6),
-            r"computes \[1, 2\], not \[4\].*the stage: .*A\[i, k\] \* B\[j, k\].*the intrinsic: .*a\[rv\]",
+            r"computes \[1, 2\], not \[4\].*the stage: .*A\[i, k\] \* B\[j, k\].*the intrinsic: "
+            r".*a\[rv\]",
         ),
         ({}, (4, 3), r"reduces \[3\], not \[6\]"),
         ({}, (4, 6, (3, 10, 12)), "partial tile"),
@@ -350,7 +351,7 @@ def test_an_illegal_primitive_is_refused_at_once_and_changes_nothing():
         (lambda: s[c].split(j, factor=0), "at least 1"),
         (lambda: s[c].split(j), "either factor or nparts"),
         (lambda: s[d].unroll(inner), r"not a loop of D, but of C; the loops of D are \[i, j\]"),
-        (lambda: s[c].compute_inline(), "reduction cannot be inlined"),
+        (s[c].compute_inline, "reduction cannot be inlined"),
         (lambda: s.rfactor(c, j), "is spatial"),
         (lambda: s.rfactor(c, k), "would be lost"),
         (lambda: s.cache_read(a, "local", [d]), "%D does not read %A"),
@@ -375,6 +376,7 @@ def test_what_depends_on_the_whole_schedule_is_refused_at_lowering():
             "%C cannot be computed at %i of %D, which does not use it; use a loop of %E",
         ),
         (lambda s: s[e].vectorize(e.op.axis[0]), "runs n times, not a constant; split it"),
+        (lambda s: s[e].unroll(s[e].split(e.op.axis[0], 5000)[1]), "5000 times, more than 1024"),
         (lambda s: s[e].compute_inline(), "must be computed whole"),
     ]:
         mistake(s := te.create_schedule([e.op, d.op]))

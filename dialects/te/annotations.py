@@ -64,7 +64,7 @@ class CacheWriteOp(SchedulePrimitive):
 
 @irdl_op_definition
 class RfactorOp(SchedulePrimitive):
-    """Reduce in two stages. The first keeps this loop as spatial axis `axis`: `te.rfactor %k axis 0`."""
+    """Reduce in two stages; the first keeps this loop as an axis: `te.rfactor %k axis 0`."""
 
     name = "te.rfactor"
     loop = operand_def(LoopType)
@@ -119,7 +119,7 @@ class SetScopeOp(SchedulePrimitive):
 
 @irdl_op_definition
 class AutoUnrollOp(SchedulePrimitive):
-    """From this loop in, unroll each nest of at most so many steps: `te.auto_unroll %i steps 16`."""
+    """From this loop in, unroll each nest of so few steps: `te.auto_unroll %i steps 16`."""
 
     name = "te.auto_unroll"
     loop = operand_def(LoopType)
@@ -144,7 +144,7 @@ class PrefetchOp(SchedulePrimitive):
 
 @irdl_op_definition
 class StorePredicateOp(tir.IndexedOp, SchedulePrimitive):
-    """Compute only the elements where comparisons of loops hold: `te.store_predicate %t where %i < 4`."""
+    """Compute only where comparisons of loops hold: `te.store_predicate %t where %i < 4`."""
 
     name = "te.store_predicate"
     tensor = operand_def(TensorType)

@@ -121,7 +121,7 @@ class IntrinsicOp(SchedulePrimitive):
 
 @irdl_op_definition
 class TensorizeOp(SchedulePrimitive):
-    """Replace a loop and those inside it with an intrinsic that matches: `te.tensorize %i, %gemv`."""
+    """Replace a loop and those inside it with an intrinsic: `te.tensorize %i, %gemv`."""
 
     name = "te.tensorize"
     loop = operand_def(LoopType)

@@ -132,7 +132,8 @@ class FunctionEmitter:
         _check_bound(op, indices)
         if isinstance(op, tir.ForOp) and op.thread is not None:
             raise IRError(
-                f"{describe(op)}: a CPU has no thread axis {op.thread}; use parallel in place of bind"
+                f"{describe(op)}: a CPU has no thread axis {op.thread}; use parallel in place of "
+                "bind"
             )
         if isinstance(op, tir.ForOp) and op.kind is not tir.LoopKind.PARALLEL:
             self._loop(op, *map(self._indices.emit, indices))

@@ -102,7 +102,8 @@ def cache_write(op: te.CacheWriteOp) -> te.ComputeOp:
             isinstance(p, te.TensorizeOp | te.PrefetchOp) for p in spatial
         ):
             raise ScheduleError(
-                f"{describe(op)}: {stage.label} already has a schedule for its body; call cache_write first"
+                f"{describe(op)}: {stage.label} already has a schedule for its body; call "
+                "cache_write first"
             )
     copy = te.ComputeOp(stage.result_types, _reading(stage.results, stage.axis_names[:rank]))
     _insert(copy, InsertPoint.after(stage), op, names)

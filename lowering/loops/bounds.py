@@ -27,6 +27,9 @@ from stepwell.support.index import (
     variables_of,
 )
 
+_LONGEST_FIXED_LOOP = 1024
+"""LLVM takes minutes to unroll or vectorise loops much longer than this."""
+
 
 def infer_bounds(stages: Sequence[Stage]) -> None:
     """Set each stage's origin, and the extent of each of its loops."""
@@ -74,7 +77,8 @@ def _check_causal(scan: Stage, readings: Sequence[tuple[Stage, te.ReadOp]], dela
         earlier = span is not None and Facts().proves(step - span.start - span.extent)
         if not (earlier if delay else span == Span(step, 1)):
             raise ScheduleError(
-                f"{describe(read)}: {reader.name} must be computed within a step t of {scan.name}, and "
+                f"{describe(read)}: {reader.name} must be computed within a step t of {scan.name}, "
+                "and "
                 f"read %{read.tensor.name_hint} only at {'t - 1 and before' if delay else 't'}"
             )
 
@@ -116,10 +120,17 @@ def _reaches(stage: Stage, host: Stage, later: Sequence[Stage]) -> bool:
 def _check_marks(stage: Stage) -> None:
     for loop in stage.loops:
         fixed = loop.kind in (tir.LoopKind.VECTORIZE, tir.LoopKind.UNROLL)
-        if fixed and loop.mark is not None and not isinstance(loop.extent, int):
+        if not fixed or loop.mark is None:
+            continue
+        if not isinstance(loop.extent, int) or loop.extent > _LONGEST_FIXED_LOOP:
+            fault = (
+                f"more than {_LONGEST_FIXED_LOOP}"
+                if isinstance(loop.extent, int)
+                else "not a constant"
+            )
             raise ScheduleError(
                 f"{describe(loop.mark)}: loop %{loop.name} of {stage.name} runs {loop.extent} "
-                "times, not a constant; split it and mark the inner loop"
+                f"times, {fault}; split it and mark the inner loop"
             )
 
 

@@ -173,7 +173,8 @@ def _claim_cell(scan: Stage, stages: Sequence[Stage]) -> None:
             or set(stage.op.results) & set(scan.op.inits)
         ):
             raise ScheduleError(
-                f"{describe(stage.op)}: {stage.name} depends on a step of {scan.name}, so it must be "
+                f"{describe(stage.op)}: {stage.name} depends on a step of {scan.name}, so it must "
+                "be "
                 f"a te.compute that only that scan's update uses; elsewhere, read {scan.name}"
             )
         stage.scan = scan

@@ -62,7 +62,8 @@ class Tile:
     def _refuse(self, reason: str) -> NoReturn:
         extents = ", ".join(f"%{loop.name} < {loop.extent}" for loop in self._loops)
         raise ScheduleError(
-            f"{describe(self._op)}: loop %{self._loops[0].name} of {self._stage.name} does not match "
+            f"{describe(self._op)}: loop %{self._loops[0].name} of {self._stage.name} does not "
+            "match "
             f"intrinsic {self._intrinsic.title}: {reason}\n"
             f"  the stage:     {stage_formula(self._stage.compute)}\n"
             f"  in the loops:  {extents}\n"
@@ -92,9 +93,8 @@ class Tile:
             kept = _kept_axes([span.extent != 1 for span in part], len(extents))
             if kept is None or not all(map(self._unify, extents, (part[k].extent for k in kept))):
                 covered = format_shape(span.extent for span in part)
-                self._refuse(
-                    f"it {'reduces' if begin == rank and part else 'computes'} {covered}, not {format_shape(extents)}"
-                )
+                verb = "computes" if extents is model.shape else "reduces"
+                self._refuse(f"it {verb} {covered}, not {format_shape(extents)}")
             for k, axis in zip(kept, axes, strict=True):
                 values[own.axes[begin + k]] += variable(axis)
             if extents is model.shape:
@@ -107,12 +107,9 @@ class Tile:
         facts = Facts()
         for axis, extent in zip(model.axes, model.extents, strict=True):
             facts = facts.with_range(axis, 0, substitute(extent, self._sizes))
-        pairs = (
-            dict(zip(own.combiner.block.args, model.combiner.block.args, strict=False))
-            if own.is_reduction and model.is_reduction
-            else {}
-        )
-        twins: dict[SSAValue, SSAValue] = dict(pairs)
+        twins: dict[SSAValue, SSAValue] = {}
+        for mine, theirs in zip(own.combiner.blocks, model.combiner.blocks, strict=False):
+            twins.update(zip(mine.args, theirs.args, strict=False))
         own_ops, model_ops = list(own.walk())[1:], list(model.walk())[1:]
         if len(own_ops) != len(model_ops) or own.identity != model.identity:
             self._refuse("they compute different things")
@@ -184,7 +181,8 @@ class Tile:
                 for d, a, size in zip(row.data, strides, sizes, strict=True)
             ):
                 self._refuse(
-                    f"%{tensor.name_hint} has strides {format_shape(strides)}, not {format_shape(row.data)}; "
+                    f"%{tensor.name_hint} has strides {format_shape(strides)}, not "
+                    f"{format_shape(row.data)}; "
                     "declare its buffer with a variable for each stride that may differ"
                 )
             type_ = te.strided_buffer(relay.tensor_type(declared), row.data).substitute(self._sizes)
