@@ -31,14 +31,17 @@ def test_every_pass_is_registered_tested_and_documented():
     assert set(PASS_NAMES) == {*PASSES, *PIPELINES}
     lines = [line for path in LIT.rglob("*.mlir") for line in path.read_text().splitlines()]
     assert not missing_from("\n".join(line for line in lines if "RUN:" in line), PASS_NAMES)
-    assert not missing_from((ROOT / "docs/architecture.md").read_text(), PASS_NAMES)
+    assert not missing_from((ROOT / "docs/reference.md").read_text(), PASS_NAMES)
 
 
 def test_every_op_is_documented():
     names = [op.name for dialect in (relay.Relay, te.Te, tir.Tir) for op in dialect.operations]
-    assert not missing_from(
-        (ROOT / "docs/ir.md").read_text(), [name.split(".")[1] for name in names]
-    )
+    assert not missing_from((ROOT / "docs/reference.md").read_text(), names)
+
+
+def test_every_module_attribute_is_documented():
+    names = re.findall(r'"(stepwell\.\w+)"', (ROOT / "dialects/module.py").read_text())
+    assert names and not missing_from((ROOT / "docs/ir.md").read_text(), names)
 
 
 def test_every_relay_op_has_a_meaning_and_a_definition():
@@ -52,7 +55,8 @@ def test_the_public_names_are_documented():
     modules = [stepwell, stepwell.relay, stepwell.relay.frontend, stepwell.contrib.graph_executor]
     modules += [stepwell.nd, stepwell.runtime, stepwell.target, stepwell.transform]
     names = [name for module in modules for name in module.__all__ if getattr(module, name)]
-    assert not missing_from((ROOT / "docs/python.md").read_text(), names)
+    pages = "\n".join(path.read_text() for path in ROOT.glob("docs/*.md"))
+    assert not missing_from(pages, names)
 
 
 def test_every_converter_is_documented():

@@ -351,3 +351,203 @@ func.func @planned_graph(%x: !relay.tensor<4x6xf32>) -> !relay.tensor<24xf32> {
   %y = relay.reshape %c : !relay.tensor<24xf32>
   func.return %y : !relay.tensor<24xf32>
 }
+
+// Init, update and state all live in the result.
+// CHECK-LABEL: func.func private @scan(
+// CHECK-SAME: %[[X:[^ ,:]+]]: !tir.buffer<{{[^>]+}}>, %[[Y:[^ ,:]+]]: !tir.buffer
+// CHECK-NOT: tir.alloc
+// CHECK: tir.store %{{[^ ,]+}}, %[[Y]][0]
+// CHECK-NEXT: tir.for %[[T:[^ ,:]+]] in 0 to 7 {
+// CHECK-NEXT: tir.load %[[Y]][%[[T]]]
+// CHECK-NEXT: tir.load %[[X]][%[[T]] + 1]
+// CHECK: tir.store %{{[^ ,]+}}, %[[Y]][%[[T]] + 1]
+func.func private @scan(%x: !relay.tensor<8xf32>) -> !relay.tensor<8xf32> {
+  %earlier = te.state : !relay.tensor<8xf32>
+  %first = te.compute (%s) -> !relay.tensor<1xf32> {
+    %start = te.read %x[0] : f32
+    te.yield %start
+  }
+  %next = te.compute (%t) -> !relay.tensor<8xf32> {
+    %before = te.read %earlier[%t - 1] : f32
+    %term = te.read %x[%t] : f32
+    %sum = arith.addf %before, %term : f32
+    te.yield %sum
+  }
+  %y = te.scan init (%first) update (%next) state (%earlier)
+  func.return %y : !relay.tensor<8xf32>
+}
+
+// CHECK-LABEL: func.func private @extern(
+// CHECK-SAME: %[[X:[^ ,:]+]]: !tir.buffer<{{[^>]+}}>, %[[Y:[^ ,:]+]]: !tir.buffer
+// CHECK-NEXT: %[[A:[^ ,:]+]] = tir.alloc : !tir.buffer<8xf32>
+// CHECK-NEXT: tir.call_extern "sort"(%[[X]], %[[A]])
+// CHECK: tir.load %[[A]][
+func.func private @extern(%x: !relay.tensor<8xf32>) -> !relay.tensor<8xf32> {
+  %a = te.extern (%x) -> !relay.tensor<8xf32> {
+  ^bb0(%in: !tir.buffer<8xf32>, %out: !tir.buffer<8xf32>):
+    tir.call_extern "sort"(%in, %out)
+  }
+  %y = te.compute (%n) -> !relay.tensor<8xf32> {
+    %y.e = te.read %a[%n] : f32
+    te.yield %y.e
+  }
+  func.return %y : !relay.tensor<8xf32>
+}
+
+// CHECK-LABEL: func.func private @tensorize(
+// CHECK-SAME: %[[X:[^ ,:]+]]: !tir.buffer<{{[^>]+}}>, %[[Y:[^ ,:]+]]: !tir.buffer
+// CHECK-NEXT: tir.for %[[I:[^ ,:]+]] in 0 to 2 {
+// CHECK-NEXT: %[[FROM:[^ ,:]+]] = tir.view %[[X]] at %[[I]] * 16 : !tir.buffer<4xf32>
+// CHECK-NEXT: %[[TO:[^ ,:]+]] = tir.view %[[Y]] at %[[I]] * 16 : !tir.buffer<4xf32>
+// CHECK-NEXT: tir.call_extern "move"(%[[FROM]], %[[TO]])
+// CHECK-NEXT: }
+func.func private @tensorize(%x: !relay.tensor<8xf32>) -> !relay.tensor<8xf32> {
+  %y = te.compute (%n) -> !relay.tensor<8xf32> {
+    %y.e = te.read %x[%n] : f32
+    te.yield %y.e
+  }
+  te.schedule {
+    %move = te.intrinsic "move" strides [[1], [1]] {
+    ^bb0(%source: !relay.tensor<4xf32>):
+      %moved = te.compute (%l) -> !relay.tensor<4xf32> {
+        %moved.e = te.read %source[%l] : f32
+        te.yield %moved.e
+      }
+    } body {
+    ^bb0(%from: !tir.buffer<4xf32>, %to: !tir.buffer<4xf32>):
+      tir.call_extern "move"(%from, %to)
+    }
+    %i = te.axes %y
+    %io, %ii = te.split %i by 4
+    te.tensorize %ii, %move
+  }
+  func.return %y : !relay.tensor<8xf32>
+}
+
+// Part of the reduction is outside the intrinsic, and the stride `s` matches a row of 8.
+// CHECK-LABEL: func.func private @tensorize_part_of_a_reduction(
+// CHECK-SAME: %[[X:[^ ,:]+]]: !tir.buffer<{{[^>]+}}>, %[[Y:[^ ,:]+]]: !tir.buffer
+// CHECK-NEXT: tir.for %[[I:[^ ,:]+]] in 0 to 4 {
+// CHECK-NEXT: %[[CLEARED:[^ ,:]+]] = tir.view %[[Y]] at %[[I]] * 8 : !tir.buffer<2xf32>
+// CHECK-NEXT: tir.call_extern "reset"(%[[CLEARED]])
+// CHECK-NEXT: tir.for %[[K:[^ ,:]+]] in 0 to 2 {
+// CHECK-NEXT: %[[TILE:[^ ,:]+]] = tir.view %[[X]] at %[[I]] * 64 + %[[K]] * 16 : !tir.buffer<12xf32>
+// CHECK-NEXT: %[[SUMS:[^ ,:]+]] = tir.view %[[Y]] at %[[I]] * 8 : !tir.buffer<2xf32>
+// CHECK-NEXT: tir.call_extern "update"(%[[TILE]], %[[SUMS]])
+func.func private @tensorize_part_of_a_reduction(%x: !relay.tensor<8x8xf32>) -> !relay.tensor<8xf32> {
+  %y = te.compute (%r) reduce (%c < 8) -> !relay.tensor<8xf32> {
+    %e = te.read %x[%r, %c] : f32
+    te.yield %e
+  } from (0.000000e+00 : f32) combine (%old, %new) {
+    %sum = arith.addf %old, %new : f32
+    te.yield %sum
+  }
+  te.schedule {
+    %rows = te.intrinsic "rows" strides [[s, 1], [1]] {
+    ^bb0(%tile: !relay.tensor<2x4xf32>):
+      %sums = te.compute (%p) reduce (%q < 4) -> !relay.tensor<2xf32> {
+        %v = te.read %tile[%p, %q] : f32
+        te.yield %v
+      } from (0.000000e+00 : f32) combine (%so_far, %term) {
+        %more = arith.addf %so_far, %term : f32
+        te.yield %more
+      }
+    } body {
+    ^bb0(%body.in: !tir.buffer<(s + 4)xf32>, %body.out: !tir.buffer<2xf32>):
+      tir.call_extern "body"(%body.in, %body.out)
+    } reset {
+    ^bb0(%reset.in: !tir.buffer<(s + 4)xf32>, %reset.out: !tir.buffer<2xf32>):
+      tir.call_extern "reset"(%reset.out)
+    } update {
+    ^bb0(%update.in: !tir.buffer<(s + 4)xf32>, %update.out: !tir.buffer<2xf32>):
+      tir.call_extern "update"(%update.in, %update.out)
+    }
+    %i, %k = te.axes %y
+    %io, %ii = te.split %i by 2
+    %ko, %ki = te.split %k by 4
+    te.reorder %ko, %ii
+    te.tensorize %ii, %rows
+  }
+  func.return %y : !relay.tensor<8xf32>
+}
+
+// One prefetch for each cache line of a later row.
+// CHECK-LABEL: func.func private @prefetch(
+// CHECK-SAME: %[[X:[^ ,:]+]]: !tir.buffer<{{[^>]+}}>, %[[Y:[^ ,:]+]]: !tir.buffer
+// CHECK-NEXT: tir.for %[[I:[^ ,:]+]] in 0 to 8 {
+// CHECK: tir.for %[[LINE:[^ ,:]+]] in 0 to 3 {
+// CHECK-NEXT: tir.prefetch %[[X]][%[[I]] + %{{[^ ,]+}} + 2, %[[LINE]] * 16]
+func.func private @prefetch(%x: !relay.tensor<8x40xf32>) -> !relay.tensor<8xf32> {
+  %y = te.compute (%r) reduce (%c < 40) -> !relay.tensor<8xf32> {
+    %e = te.read %x[%r, %c] : f32
+    te.yield %e
+  } from (0.000000e+00 : f32) combine (%old, %new) {
+    %sum = arith.addf %old, %new : f32
+    te.yield %sum
+  }
+  te.schedule {
+    %i, %k = te.axes %y
+    te.prefetch %x, %i offset 2
+  }
+  func.return %y : !relay.tensor<8xf32>
+}
+
+// CHECK-LABEL: func.func private @auto_unroll(
+// CHECK-NEXT: tir.for %{{[^ ,]+}} in 0 to 8 {
+// CHECK: tir.for %{{[^ ,]+}} in 0 to 2 unroll {
+// CHECK-NEXT: tir.for %{{[^ ,]+}} in 0 to 4 unroll {
+func.func private @auto_unroll(%x: !relay.tensor<8x8xf32>) -> !relay.tensor<8xf32> {
+  %y = te.compute (%r) reduce (%c < 8) -> !relay.tensor<8xf32> {
+    %e = te.read %x[%r, %c] : f32
+    te.yield %e
+  } from (0.000000e+00 : f32) combine (%old, %new) {
+    %sum = arith.addf %old, %new : f32
+    te.yield %sum
+  }
+  te.schedule {
+    %i, %k = te.axes %y
+    %ko, %ki = te.split %k by 4
+    te.auto_unroll %i steps 8
+  }
+  func.return %y : !relay.tensor<8xf32>
+}
+
+// CHECK-LABEL: func.func private @bind_and_scope(
+// CHECK-NEXT: tir.for %{{[^ ,]+}} in 0 to 2 thread "blockIdx.x" {
+// CHECK-NEXT: tir.alloc "shared" : !tir.buffer<4xf32>
+func.func private @bind_and_scope(%x: !relay.tensor<8xf32>) -> !relay.tensor<8xf32> {
+  %a = te.compute (%m) -> !relay.tensor<8xf32> {
+    %a.e = te.read %x[%m] : f32
+    te.yield %a.e
+  }
+  %y = te.compute (%n) -> !relay.tensor<8xf32> {
+    %y.e = te.read %a[%n] : f32
+    te.yield %y.e
+  }
+  te.schedule {
+    %i = te.axes %y
+    %io, %ii = te.split %i by 4
+    te.bind %io thread "blockIdx.x"
+    te.compute_at %a, %io
+    te.set_scope %a scope "shared"
+  }
+  func.return %y : !relay.tensor<8xf32>
+}
+
+// CHECK-LABEL: func.func private @store_predicate(
+// CHECK-NEXT: tir.for %[[I:[^ ,:]+]] in 0 to 8 {
+// CHECK-NEXT: %[[WANTED:[^ ,:]+]] = tir.test %[[I]] < 5
+// CHECK-NEXT: tir.if %[[WANTED]] {
+// CHECK-NEXT: tir.load
+// CHECK-NEXT: tir.store
+func.func private @store_predicate(%x: !relay.tensor<8xf32>) -> !relay.tensor<8xf32> {
+  %y = te.compute (%n) -> !relay.tensor<8xf32> {
+    %y.e = te.read %x[%n] : f32
+    te.yield %y.e
+  }
+  te.schedule {
+    %i = te.axes %y
+    te.store_predicate %y where %i < 5
+  }
+  func.return %y : !relay.tensor<8xf32>
+}

@@ -145,7 +145,7 @@ func.func @f(%x: !relay.tensor<8x8xf32>) {
 
 // -----
 
-// CHECK: te.axes: only the result of a te.compute can be scheduled
+// CHECK: te.axes: only the result of a stage can be scheduled
 func.func @f(%x: !relay.tensor<8x8xf32>) {
   te.schedule {
     te.axes %x
@@ -362,6 +362,454 @@ func.func private @one_past_the_end(%x: !relay.tensor<8xf32>) -> !relay.tensor<8
   %y = te.compute (%i) -> !relay.tensor<8xf32> {
     %e = te.read %x[%i + 1] : f32
     te.yield %e
+  }
+  func.return %y : !relay.tensor<8xf32>
+}
+
+// -----
+
+// CHECK: te.state: must be the state of exactly one te.scan
+func.func private @f(%x: !relay.tensor<8xf32>) -> !relay.tensor<8xf32> {
+  %earlier = te.state : !relay.tensor<8xf32>
+  %y = te.compute (%n) -> !relay.tensor<8xf32> {
+    %y.e = te.read %x[%n] : f32
+    te.yield %y.e
+  }
+  func.return %y : !relay.tensor<8xf32>
+}
+
+// -----
+
+// CHECK: te.scan: init and update must come from te.compute, and state from te.state
+func.func private @f(%x: !relay.tensor<8xf32>) -> !relay.tensor<8xf32> {
+  %earlier = te.state : !relay.tensor<8xf32>
+  %first = te.compute (%s) -> !relay.tensor<1xf32> {
+    %start = te.read %x[0] : f32
+    te.yield %start
+  }
+  %next = te.compute (%t) -> !relay.tensor<8xf32> {
+    %before = te.read %earlier[%t - 1] : f32
+    %term = te.read %x[%t] : f32
+    %sum = arith.addf %before, %term : f32
+    te.yield %sum
+  }
+  %y = te.scan init (%x) update (%next) state (%earlier)
+  func.return %y : !relay.tensor<8xf32>
+}
+
+// -----
+
+// CHECK: te.scan: needs an init, an update and a state of its own for each result
+func.func private @f(%x: !relay.tensor<8xf32>) -> !relay.tensor<8xf32> {
+  %earlier = te.state : !relay.tensor<8xf32>
+  %first = te.compute (%s) -> !relay.tensor<1xf32> {
+    %start = te.read %x[0] : f32
+    te.yield %start
+  }
+  %next = te.compute (%t) -> !relay.tensor<8xf32> {
+    %before = te.read %earlier[%t - 1] : f32
+    %term = te.read %x[%t] : f32
+    %sum = arith.addf %before, %term : f32
+    te.yield %sum
+  }
+  %y = te.scan init (%next) update (%next) state (%earlier)
+  func.return %y : !relay.tensor<8xf32>
+}
+
+// -----
+
+// CHECK: te.scan: update and state must have one type, not !relay.tensor<8xf32> and !relay.tensor<9xf32>
+func.func private @f(%x: !relay.tensor<8xf32>) -> !relay.tensor<9xf32> {
+  %earlier = te.state : !relay.tensor<9xf32>
+  %first = te.compute (%s) -> !relay.tensor<1xf32> {
+    %start = te.read %x[0] : f32
+    te.yield %start
+  }
+  %next = te.compute (%t) -> !relay.tensor<8xf32> {
+    %before = te.read %earlier[%t - 1] : f32
+    %term = te.read %x[%t] : f32
+    %sum = arith.addf %before, %term : f32
+    te.yield %sum
+  }
+  %y = te.scan init (%first) update (%next) state (%earlier)
+  func.return %y : !relay.tensor<9xf32>
+}
+
+// -----
+
+// CHECK: te.scan: every result needs the same number of steps, and no fewer than init
+func.func private @f(%x: !relay.tensor<8xf32>) -> !relay.tensor<8xf32> {
+  %earlier = te.state : !relay.tensor<8xf32>
+  %first = te.compute (%s) -> !relay.tensor<9xf32> {
+    %start = te.read %x[0] : f32
+    te.yield %start
+  }
+  %next = te.compute (%t) -> !relay.tensor<8xf32> {
+    %before = te.read %earlier[%t - 1] : f32
+    %term = te.read %x[%t] : f32
+    %sum = arith.addf %before, %term : f32
+    te.yield %sum
+  }
+  %y = te.scan init (%first) update (%next) state (%earlier)
+  func.return %y : !relay.tensor<8xf32>
+}
+
+// -----
+
+// CHECK: te.reorder: the steps of scan %y must stay in order
+func.func private @f(%x: !relay.tensor<8xf32>) -> !relay.tensor<8xf32> {
+  %earlier = te.state : !relay.tensor<8xf32>
+  %first = te.compute (%s) -> !relay.tensor<1xf32> {
+    %start = te.read %x[0] : f32
+    te.yield %start
+  }
+  %next = te.compute (%t) -> !relay.tensor<8xf32> {
+    %before = te.read %earlier[%t - 1] : f32
+    %term = te.read %x[%t] : f32
+    %sum = arith.addf %before, %term : f32
+    te.yield %sum
+  }
+  %y = te.scan init (%first) update (%next) state (%earlier)
+  te.schedule {
+    %i = te.axes %y
+    %io, %ii = te.split %i by 2
+    te.reorder %ii, %io
+  }
+  func.return %y : !relay.tensor<8xf32>
+}
+
+// -----
+
+// CHECK: te.parallel: the iterations of a reduced loop depend on each other
+func.func private @f(%x: !relay.tensor<8xf32>) -> !relay.tensor<8xf32> {
+  %earlier = te.state : !relay.tensor<8xf32>
+  %first = te.compute (%s) -> !relay.tensor<1xf32> {
+    %start = te.read %x[0] : f32
+    te.yield %start
+  }
+  %next = te.compute (%t) -> !relay.tensor<8xf32> {
+    %before = te.read %earlier[%t - 1] : f32
+    %term = te.read %x[%t] : f32
+    %sum = arith.addf %before, %term : f32
+    te.yield %sum
+  }
+  %y = te.scan init (%first) update (%next) state (%earlier)
+  te.schedule {
+    %i = te.axes %y
+    te.parallel %i
+  }
+  func.return %y : !relay.tensor<8xf32>
+}
+
+// -----
+
+// CHECK: te.compute_inline: %next belongs to a scan or an extern, so it cannot move
+func.func private @f(%x: !relay.tensor<8xf32>) -> !relay.tensor<8xf32> {
+  %earlier = te.state : !relay.tensor<8xf32>
+  %first = te.compute (%s) -> !relay.tensor<1xf32> {
+    %start = te.read %x[0] : f32
+    te.yield %start
+  }
+  %next = te.compute (%t) -> !relay.tensor<8xf32> {
+    %before = te.read %earlier[%t - 1] : f32
+    %term = te.read %x[%t] : f32
+    %sum = arith.addf %before, %term : f32
+    te.yield %sum
+  }
+  %y = te.scan init (%first) update (%next) state (%earlier)
+  te.schedule {
+    te.compute_inline %next
+  }
+  func.return %y : !relay.tensor<8xf32>
+}
+
+// -----
+
+// CHECK: te.extern: needs a result, and a body that takes (!tir.buffer<8xf32>, !tir.buffer<8xf32>)
+func.func private @f(%x: !relay.tensor<8xf32>) -> !relay.tensor<8xf32> {
+  %y = te.extern (%x) -> !relay.tensor<8xf32> {
+  ^bb0(%in: !tir.buffer<8xf32>, %out: !tir.buffer<4xf32>):
+    tir.call_extern "sort"(%in, %out)
+  }
+  func.return %y : !relay.tensor<8xf32>
+}
+
+// -----
+
+// CHECK: te.cache_read: %y does not read %x
+func.func private @f(%x: !relay.tensor<8xf32>) -> !relay.tensor<8xf32> {
+  %a = te.compute (%m) -> !relay.tensor<8xf32> {
+    %a.e = te.read %x[%m] : f32
+    te.yield %a.e
+  }
+  %y = te.compute (%n) -> !relay.tensor<8xf32> {
+    %y.e = te.read %a[%n] : f32
+    te.yield %y.e
+  }
+  te.schedule {
+    te.cache_read %x, %y
+  }
+  func.return %y : !relay.tensor<8xf32>
+}
+
+// -----
+
+// CHECK: te.cache_read: needs at least one reader
+func.func private @f(%x: !relay.tensor<8xf32>) -> !relay.tensor<8xf32> {
+  %y = te.compute (%n) -> !relay.tensor<8xf32> {
+    %y.e = te.read %x[%n] : f32
+    te.yield %y.e
+  }
+  te.schedule {
+    te.cache_read %x
+  }
+  func.return %y : !relay.tensor<8xf32>
+}
+
+// -----
+
+// CHECK: te.cache_write: %y must come from te.compute
+func.func private @f(%x: !relay.tensor<8xf32>) -> !relay.tensor<8xf32> {
+  %y = te.extern (%x) -> !relay.tensor<8xf32> {
+  ^bb0(%in: !tir.buffer<8xf32>, %out: !tir.buffer<8xf32>):
+    tir.call_extern "sort"(%in, %out)
+  }
+  te.schedule {
+    te.cache_write %y
+  }
+  func.return %y : !relay.tensor<8xf32>
+}
+
+// -----
+
+// CHECK: te.rfactor: loop %i of %y is spatial; choose a reduced loop
+func.func private @f(%x: !relay.tensor<8x8xf32>) -> !relay.tensor<8xf32> {
+  %y = te.compute (%r) reduce (%c < 8) -> !relay.tensor<8xf32> {
+    %e = te.read %x[%r, %c] : f32
+    te.yield %e
+  } from (0.000000e+00 : f32) combine (%old, %new) {
+    %sum = arith.addf %old, %new : f32
+    te.yield %sum
+  }
+  te.schedule {
+    %i, %k = te.axes %y
+    te.rfactor %i axis 0
+  }
+  func.return %y : !relay.tensor<8xf32>
+}
+
+// -----
+
+// CHECK: te.rfactor: the new axis must be from 0 to 1, not 2
+func.func private @f(%x: !relay.tensor<8x8xf32>) -> !relay.tensor<8xf32> {
+  %y = te.compute (%r) reduce (%c < 8) -> !relay.tensor<8xf32> {
+    %e = te.read %x[%r, %c] : f32
+    te.yield %e
+  } from (0.000000e+00 : f32) combine (%old, %new) {
+    %sum = arith.addf %old, %new : f32
+    te.yield %sum
+  }
+  te.schedule {
+    %i, %k = te.axes %y
+    te.rfactor %k axis 2
+  }
+  func.return %y : !relay.tensor<8xf32>
+}
+
+// -----
+
+// CHECK: te.bind: there is no thread axis "blockIdx.w"
+func.func private @f(%x: !relay.tensor<8xf32>) -> !relay.tensor<8xf32> {
+  %y = te.compute (%n) -> !relay.tensor<8xf32> {
+    %y.e = te.read %x[%n] : f32
+    te.yield %y.e
+  }
+  te.schedule {
+    %i = te.axes %y
+    te.bind %i thread "blockIdx.w"
+  }
+  func.return %y : !relay.tensor<8xf32>
+}
+
+// -----
+
+// CHECK: te.bind: the iterations of a reduced loop depend on each other; choose a spatial loop, or make loop %k of %y one with rfactor
+func.func private @f(%x: !relay.tensor<8x8xf32>) -> !relay.tensor<8xf32> {
+  %y = te.compute (%r) reduce (%c < 8) -> !relay.tensor<8xf32> {
+    %e = te.read %x[%r, %c] : f32
+    te.yield %e
+  } from (0.000000e+00 : f32) combine (%old, %new) {
+    %sum = arith.addf %old, %new : f32
+    te.yield %sum
+  }
+  te.schedule {
+    %i, %k = te.axes %y
+    te.bind %k thread "threadIdx.x"
+  }
+  func.return %y : !relay.tensor<8xf32>
+}
+
+// -----
+
+// CHECK: te.set_scope: there is no scope "locale"{{.*}}local
+func.func private @f(%x: !relay.tensor<8xf32>) -> !relay.tensor<8xf32> {
+  %a = te.compute (%m) -> !relay.tensor<8xf32> {
+    %a.e = te.read %x[%m] : f32
+    te.yield %a.e
+  }
+  %y = te.compute (%n) -> !relay.tensor<8xf32> {
+    %y.e = te.read %a[%n] : f32
+    te.yield %y.e
+  }
+  te.schedule {
+    te.set_scope %a scope "locale"
+  }
+  func.return %y : !relay.tensor<8xf32>
+}
+
+// -----
+
+// CHECK: te.auto_unroll: property 'steps' expected
+func.func private @f(%x: !relay.tensor<8xf32>) -> !relay.tensor<8xf32> {
+  %y = te.compute (%n) -> !relay.tensor<8xf32> {
+    %y.e = te.read %x[%n] : f32
+    te.yield %y.e
+  }
+  te.schedule {
+    %i = te.axes %y
+    te.auto_unroll %i
+  }
+  func.return %y : !relay.tensor<8xf32>
+}
+
+// -----
+
+// CHECK: te.prefetch: %y does not read %x
+func.func private @f(%x: !relay.tensor<8xf32>) -> !relay.tensor<8xf32> {
+  %a = te.compute (%m) -> !relay.tensor<8xf32> {
+    %a.e = te.read %x[%m] : f32
+    te.yield %a.e
+  }
+  %y = te.compute (%n) -> !relay.tensor<8xf32> {
+    %y.e = te.read %a[%n] : f32
+    te.yield %y.e
+  }
+  te.schedule {
+    %i = te.axes %y
+    te.prefetch %x, %i offset 1
+  }
+  func.return %y : !relay.tensor<8xf32>
+}
+
+// -----
+
+// CHECK: te.store_predicate: can compare only spatial loops of %y
+func.func private @f(%x: !relay.tensor<8x8xf32>) -> !relay.tensor<8xf32> {
+  %y = te.compute (%r) reduce (%c < 8) -> !relay.tensor<8xf32> {
+    %e = te.read %x[%r, %c] : f32
+    te.yield %e
+  } from (0.000000e+00 : f32) combine (%old, %new) {
+    %sum = arith.addf %old, %new : f32
+    te.yield %sum
+  }
+  te.schedule {
+    %i, %k = te.axes %y
+    te.store_predicate %y where %k < 4
+  }
+  func.return %y : !relay.tensor<8xf32>
+}
+
+// -----
+
+// CHECK: te.intrinsic: needs one stride for each axis of each tensor
+func.func private @f(%x: !relay.tensor<8xf32>) -> !relay.tensor<8xf32> {
+  %y = te.compute (%n) -> !relay.tensor<8xf32> {
+    %y.e = te.read %x[%n] : f32
+    te.yield %y.e
+  }
+  te.schedule {
+    %move = te.intrinsic "move" strides [[1]] {
+    ^bb0(%source: !relay.tensor<4xf32>):
+      %moved = te.compute (%l) -> !relay.tensor<4xf32> {
+        %moved.e = te.read %source[%l] : f32
+        te.yield %moved.e
+      }
+    } body {
+    ^bb0(%from: !tir.buffer<4xf32>, %to: !tir.buffer<4xf32>):
+      tir.call_extern "move"(%from, %to)
+    }
+  }
+  func.return %y : !relay.tensor<8xf32>
+}
+
+// -----
+
+// CHECK: te.intrinsic: each implementation must take (!tir.buffer<4xf32>, !tir.buffer<4xf32>)
+func.func private @f(%x: !relay.tensor<8xf32>) -> !relay.tensor<8xf32> {
+  %y = te.compute (%n) -> !relay.tensor<8xf32> {
+    %y.e = te.read %x[%n] : f32
+    te.yield %y.e
+  }
+  te.schedule {
+    %move = te.intrinsic "move" strides [[1], [1]] {
+    ^bb0(%source: !relay.tensor<4xf32>):
+      %moved = te.compute (%l) -> !relay.tensor<4xf32> {
+        %moved.e = te.read %source[%l] : f32
+        te.yield %moved.e
+      }
+    } body {
+    ^bb0(%from: !tir.buffer<8xf32>, %to: !tir.buffer<4xf32>):
+      tir.call_extern "move"(%from, %to)
+    }
+  }
+  func.return %y : !relay.tensor<8xf32>
+}
+
+// -----
+
+// CHECK: te.intrinsic: must describe itself with exactly one te.compute
+func.func private @f(%x: !relay.tensor<8xf32>) -> !relay.tensor<8xf32> {
+  %y = te.compute (%n) -> !relay.tensor<8xf32> {
+    %y.e = te.read %x[%n] : f32
+    te.yield %y.e
+  }
+  te.schedule {
+    %none = te.intrinsic "none" strides [[1]] {
+    ^bb0(%source: !relay.tensor<4xf32>):
+    }
+  }
+  func.return %y : !relay.tensor<8xf32>
+}
+
+// -----
+
+// CHECK: te.tensorize: needs a loop of a te.compute, and the result of a te.intrinsic
+func.func private @f(%x: !relay.tensor<8xf32>) -> !relay.tensor<8xf32> {
+  %earlier = te.state : !relay.tensor<8xf32>
+  %first = te.compute (%s) -> !relay.tensor<1xf32> {
+    %start = te.read %x[0] : f32
+    te.yield %start
+  }
+  %next = te.compute (%t) -> !relay.tensor<8xf32> {
+    %before = te.read %earlier[%t - 1] : f32
+    %term = te.read %x[%t] : f32
+    %sum = arith.addf %before, %term : f32
+    te.yield %sum
+  }
+  %y = te.scan init (%first) update (%next) state (%earlier)
+  te.schedule {
+    %move = te.intrinsic "move" strides [[1], [1]] {
+    ^bb0(%source: !relay.tensor<4xf32>):
+      %moved = te.compute (%l) -> !relay.tensor<4xf32> {
+        %moved.e = te.read %source[%l] : f32
+        te.yield %moved.e
+      }
+    } body {
+    ^bb0(%from: !tir.buffer<4xf32>, %to: !tir.buffer<4xf32>):
+      tir.call_extern "move"(%from, %to)
+    }
+    %i = te.axes %y
+    te.tensorize %i, %move
   }
   func.return %y : !relay.tensor<8xf32>
 }

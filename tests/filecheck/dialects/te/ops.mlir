@@ -140,3 +140,180 @@ func.func @empty_schedule(%x: !relay.tensor<8x8xf32>) {
   }
   func.return
 }
+
+// CHECK-LABEL: func.func private @scan(
+// CHECK-NEXT: %earlier = te.state : !relay.tensor<8xf32>
+// CHECK-NEXT: %first = te.compute (%s) -> !relay.tensor<1xf32> {
+// CHECK-NEXT: %start = te.read %x[0] : f32
+// CHECK-NEXT: te.yield %start
+// CHECK-NEXT: }
+// CHECK-NEXT: %next = te.compute (%t) -> !relay.tensor<8xf32> {
+// CHECK-NEXT: %before = te.read %earlier[%t - 1] : f32
+// CHECK-NEXT: %term = te.read %x[%t] : f32
+// CHECK-NEXT: %sum = arith.addf %before, %term : f32
+// CHECK-NEXT: te.yield %sum
+// CHECK-NEXT: }
+// CHECK-NEXT: %y = te.scan init (%first) update (%next) state (%earlier)
+func.func private @scan(%x: !relay.tensor<8xf32>) -> !relay.tensor<8xf32> {
+  %earlier = te.state : !relay.tensor<8xf32>
+  %first = te.compute (%s) -> !relay.tensor<1xf32> {
+    %start = te.read %x[0] : f32
+    te.yield %start
+  }
+  %next = te.compute (%t) -> !relay.tensor<8xf32> {
+    %before = te.read %earlier[%t - 1] : f32
+    %term = te.read %x[%t] : f32
+    %sum = arith.addf %before, %term : f32
+    te.yield %sum
+  }
+  %y = te.scan init (%first) update (%next) state (%earlier)
+  func.return %y : !relay.tensor<8xf32>
+}
+
+// CHECK-LABEL: func.func private @extern(
+// CHECK-NEXT: %y = te.extern (%x) -> !relay.tensor<8xf32> {
+// CHECK-NEXT: ^bb0(%in: !tir.buffer<8xf32>, %out: !tir.buffer<8xf32>):
+// CHECK-NEXT: tir.call_extern "sort"(%in, %out)
+// CHECK-NEXT: }
+func.func private @extern(%x: !relay.tensor<8xf32>) -> !relay.tensor<8xf32> {
+  %y = te.extern (%x) -> !relay.tensor<8xf32> {
+  ^bb0(%in: !tir.buffer<8xf32>, %out: !tir.buffer<8xf32>):
+    tir.call_extern "sort"(%in, %out)
+  }
+  func.return %y : !relay.tensor<8xf32>
+}
+
+// CHECK-LABEL: func.func private @added_stages(
+// CHECK-NEXT: %y = te.compute (%r) reduce (%c < 8) -> !relay.tensor<8xf32> {
+// CHECK-NEXT: %e = te.read %x[%r, %c] : f32
+// CHECK-NEXT: te.yield %e
+// CHECK-NEXT: } from (0.000000e+00 : f32) combine (%old, %new) {
+// CHECK-NEXT: %sum = arith.addf %old, %new : f32
+// CHECK-NEXT: te.yield %sum
+// CHECK-NEXT: }
+// CHECK-NEXT: te.schedule {
+// CHECK-NEXT: te.cache_read %x, %y
+// CHECK-NEXT: te.cache_write %y
+// CHECK-NEXT: %i, %k = te.axes %y
+// CHECK-NEXT: te.rfactor %k axis 1
+// CHECK-NEXT: }
+func.func private @added_stages(%x: !relay.tensor<8x8xf32>) -> !relay.tensor<8xf32> {
+  %y = te.compute (%r) reduce (%c < 8) -> !relay.tensor<8xf32> {
+    %e = te.read %x[%r, %c] : f32
+    te.yield %e
+  } from (0.000000e+00 : f32) combine (%old, %new) {
+    %sum = arith.addf %old, %new : f32
+    te.yield %sum
+  }
+  te.schedule {
+    te.cache_read %x, %y
+    te.cache_write %y
+    %i, %k = te.axes %y
+    te.rfactor %k axis 1
+  }
+  func.return %y : !relay.tensor<8xf32>
+}
+
+// CHECK-LABEL: func.func private @annotations(
+// CHECK-NEXT: %a = te.compute (%m) -> !relay.tensor<8xf32> {
+// CHECK-NEXT: %a.e = te.read %x[%m] : f32
+// CHECK-NEXT: te.yield %a.e
+// CHECK-NEXT: }
+// CHECK-NEXT: %y = te.compute (%n) -> !relay.tensor<8xf32> {
+// CHECK-NEXT: %y.e = te.read %a[%n] : f32
+// CHECK-NEXT: te.yield %y.e
+// CHECK-NEXT: }
+// CHECK-NEXT: te.schedule {
+// CHECK-NEXT: %i = te.axes %y
+// CHECK-NEXT: te.store_predicate %y where %i >= 1 and %i < 7
+// CHECK-NEXT: %io, %ii = te.split %i by 4
+// CHECK-NEXT: te.bind %io thread "blockIdx.x"
+// CHECK-NEXT: te.set_scope %a scope "local"
+// CHECK-NEXT: te.auto_unroll %ii steps 16
+// CHECK-NEXT: te.prefetch %a, %io offset 2
+// CHECK-NEXT: }
+func.func private @annotations(%x: !relay.tensor<8xf32>) -> !relay.tensor<8xf32> {
+  %a = te.compute (%m) -> !relay.tensor<8xf32> {
+    %a.e = te.read %x[%m] : f32
+    te.yield %a.e
+  }
+  %y = te.compute (%n) -> !relay.tensor<8xf32> {
+    %y.e = te.read %a[%n] : f32
+    te.yield %y.e
+  }
+  te.schedule {
+    %i = te.axes %y
+    te.store_predicate %y where %i >= 1 and %i < 7
+    %io, %ii = te.split %i by 4
+    te.bind %io thread "blockIdx.x"
+    te.set_scope %a scope "local"
+    te.auto_unroll %ii steps 16
+    te.prefetch %a, %io offset 2
+  }
+  func.return %y : !relay.tensor<8xf32>
+}
+
+// CHECK-LABEL: func.func private @intrinsic(
+// CHECK-NEXT: %y = te.compute (%r) reduce (%c < 8) -> !relay.tensor<8xf32> {
+// CHECK-NEXT: %e = te.read %x[%r, %c] : f32
+// CHECK-NEXT: te.yield %e
+// CHECK-NEXT: } from (0.000000e+00 : f32) combine (%old, %new) {
+// CHECK-NEXT: %sum = arith.addf %old, %new : f32
+// CHECK-NEXT: te.yield %sum
+// CHECK-NEXT: }
+// CHECK-NEXT: te.schedule {
+// CHECK-NEXT: %rows = te.intrinsic "rows" strides {{\[\[}}s, 1], [1]] {
+// CHECK-NEXT: ^bb0(%tile: !relay.tensor<2x4xf32>):
+// CHECK-NEXT: %sums = te.compute (%p) reduce (%q < 4) -> !relay.tensor<2xf32> {
+// CHECK-NEXT: %v = te.read %tile[%p, %q] : f32
+// CHECK-NEXT: te.yield %v
+// CHECK-NEXT: } from (0.000000e+00 : f32) combine (%so_far, %term) {
+// CHECK-NEXT: %more = arith.addf %so_far, %term : f32
+// CHECK-NEXT: te.yield %more
+// CHECK-NEXT: }
+// CHECK-NEXT: } body {
+// CHECK-NEXT: ^bb0(%body.in: !tir.buffer<(s + 4)xf32>, %body.out: !tir.buffer<2xf32>):
+// CHECK-NEXT: tir.call_extern "body"(%body.in, %body.out)
+// CHECK-NEXT: } reset {
+// CHECK-NEXT: ^bb0(%reset.in: !tir.buffer<(s + 4)xf32>, %reset.out: !tir.buffer<2xf32>):
+// CHECK-NEXT: tir.call_extern "reset"(%reset.out)
+// CHECK-NEXT: } update {
+// CHECK-NEXT: ^bb0(%update.in: !tir.buffer<(s + 4)xf32>, %update.out: !tir.buffer<2xf32>):
+// CHECK-NEXT: tir.call_extern "update"(%update.in, %update.out)
+// CHECK-NEXT: }
+// CHECK-NEXT: %i, %k = te.axes %y
+// CHECK-NEXT: te.tensorize %i, %rows
+// CHECK-NEXT: }
+func.func private @intrinsic(%x: !relay.tensor<8x8xf32>) -> !relay.tensor<8xf32> {
+  %y = te.compute (%r) reduce (%c < 8) -> !relay.tensor<8xf32> {
+    %e = te.read %x[%r, %c] : f32
+    te.yield %e
+  } from (0.000000e+00 : f32) combine (%old, %new) {
+    %sum = arith.addf %old, %new : f32
+    te.yield %sum
+  }
+  te.schedule {
+    %rows = te.intrinsic "rows" strides [[s, 1], [1]] {
+    ^bb0(%tile: !relay.tensor<2x4xf32>):
+      %sums = te.compute (%p) reduce (%q < 4) -> !relay.tensor<2xf32> {
+        %v = te.read %tile[%p, %q] : f32
+        te.yield %v
+      } from (0.000000e+00 : f32) combine (%so_far, %term) {
+        %more = arith.addf %so_far, %term : f32
+        te.yield %more
+      }
+    } body {
+    ^bb0(%body.in: !tir.buffer<(s + 4)xf32>, %body.out: !tir.buffer<2xf32>):
+      tir.call_extern "body"(%body.in, %body.out)
+    } reset {
+    ^bb0(%reset.in: !tir.buffer<(s + 4)xf32>, %reset.out: !tir.buffer<2xf32>):
+      tir.call_extern "reset"(%reset.out)
+    } update {
+    ^bb0(%update.in: !tir.buffer<(s + 4)xf32>, %update.out: !tir.buffer<2xf32>):
+      tir.call_extern "update"(%update.in, %update.out)
+    }
+    %i, %k = te.axes %y
+    te.tensorize %i, %rows
+  }
+  func.return %y : !relay.tensor<8xf32>
+}

@@ -66,7 +66,7 @@ func.func private @task(%begin: index, %end: index, %scratch: !tir.buffer<0xui8>
 
 // -----
 
-// CHECK: tir.alloc: the only scope is "stack", not "heap"
+// CHECK: tir.alloc: the scope must be one of global, local, shared, warp, stack, not "heap"
 func.func @f() {
   %a = tir.alloc "heap" : !tir.buffer<8xf32>
   func.return
@@ -280,5 +280,45 @@ func.func @writes_a_parameter(%v: f32) {
   %w = tir.param "w" : !tir.buffer<4xf32>
   %part = tir.view %w at 8 : !tir.buffer<2xf32>
   tir.store %v, %part[0]
+  func.return
+}
+
+// -----
+
+// CHECK: tir.call_extern: gives at most one result, and on vectors takes and gives only vectors
+func.func @f(%x: f32) {
+  %y = tir.call_extern "cosf"(%x) : vector<4xf32>
+  func.return
+}
+
+// -----
+
+// CHECK: tir.call_extern: !relay.tensor<4xf32> is neither a signless scalar nor a vector of them
+func.func @f(%x: !relay.tensor<4xf32>) {
+  tir.call_extern "f"(%x)
+  func.return
+}
+
+// -----
+
+// CHECK: tir.check: the condition must be i1, not i32
+func.func @f(%x: i32) {
+  tir.check %x "wrong"
+  func.return
+}
+
+// -----
+
+// CHECK: tir.heap_alloc: {{.*}}f32 should be of base attribute tir.buffer
+func.func @f() {
+  %a = tir.heap_alloc 4 bytes : f32
+  func.return
+}
+
+// -----
+
+// CHECK: tir.prefetch: needs 2 indices, not 1
+func.func @f(%a: !tir.buffer<4x4xf32>) {
+  tir.prefetch %a[0]
   func.return
 }

@@ -171,3 +171,40 @@ relay.prepare {
   %t = relay.transpose %w axes [1, 0] : !relay.tensor<3x2xf32>
   relay.define_param "fc.t" = %t
 }
+
+// CHECK-LABEL: func.func @threads_and_scopes(
+// CHECK-NEXT: tir.for %i in 0 to 8 thread "threadIdx.x" {
+// CHECK-NEXT: %a = tir.alloc "shared" : !tir.buffer<8xf32>
+// CHECK-NEXT: %b = tir.alloc "local" : !tir.buffer<8xf32>
+// CHECK-NEXT: }
+func.func @threads_and_scopes() {
+  tir.for %i in 0 to 8 thread "threadIdx.x" {
+    %a = tir.alloc "shared" : !tir.buffer<8xf32>
+    %b = tir.alloc "local" : !tir.buffer<8xf32>
+  }
+  func.return
+}
+
+// CHECK-LABEL: func.func @heap(
+// CHECK-NEXT: %a = tir.heap_alloc %n * 4 bytes : !tir.buffer<(N)xf32>
+// CHECK-NEXT: tir.prefetch %a[%n + 16]
+func.func @heap(%n: index) {
+  %a = tir.heap_alloc %n * 4 bytes : !tir.buffer<(N)xf32>
+  tir.prefetch %a[%n + 16]
+  func.return
+}
+
+// CHECK-LABEL: func.func @effects(
+// CHECK-NEXT: %y = tir.call_extern "cosf"(%x) : f32
+// CHECK-NEXT: %w = tir.call_extern "powf"(%v, %v) : vector<4xf32>
+// CHECK-NEXT: tir.call_extern "fill"(%a, %x)
+// CHECK-NEXT: tir.check %ok "one"
+// CHECK-NEXT: tir.check %all "every lane"
+func.func @effects(%a: !tir.buffer<8xf32>, %x: f32, %v: vector<4xf32>, %ok: i1, %all: vector<4xi1>) {
+  %y = tir.call_extern "cosf"(%x) : f32
+  %w = tir.call_extern "powf"(%v, %v) : vector<4xf32>
+  tir.call_extern "fill"(%a, %x)
+  tir.check %ok "one"
+  tir.check %all "every lane"
+  func.return
+}

@@ -6,6 +6,7 @@
 // OP-SAME: haswell
 // OP-SAME: inputs{{.*}}x{{.*}}[8]{{.*}}float32
 // OP-SAME: workspace{{[^,]*}}: 64,
+// OP-SAME: failures{{.*}}out of memory{{.*}}one{{.*}}every lane
 // OP: define internal void
 // OP-NOT: func.func
 
@@ -76,6 +77,53 @@ builtin.module attributes {stepwell.target = "llvm -mtriple=x86_64-linux-gnu -mc
     func.return
   }
 
+  // The rest of the block runs only if there is memory, and frees it.
+  // CHECK-LABEL: define internal void @{{.*}}tir.heap
+  // CHECK: %[[MEMORY:[^ ,:]+]] = call ptr @"aligned_alloc"(i64 64,
+  // CHECK-NEXT: icmp eq ptr %[[MEMORY]], null
+  // CHECK: call void @"stepwell_pool_fail"(ptr %"pool", i32 1)
+  // CHECK-NEXT: br label
+  // CHECK: store float
+  // CHECK-NEXT: call void @"free"(ptr %[[MEMORY]])
+  func.func private @heap(%n: index, %v: f32) {
+    %a = tir.heap_alloc %n * 4 bytes : !tir.buffer<(N)xf32>
+    tir.store %v, %a[0]
+    func.return
+  }
+
+  // Each message has a status of its own.
+  // CHECK-LABEL: define internal void @{{.*}}tir.checks
+  // CHECK: xor i1 %"ok", -1
+  // CHECK: call void @"stepwell_pool_fail"(ptr %"pool", i32 2)
+  // CHECK: llvm.vector.reduce.and{{.*}}(<4 x i1> %"all")
+  // CHECK: call void @"stepwell_pool_fail"(ptr %"pool", i32 3)
+  func.func private @checks(%ok: i1, %all: vector<4xi1>) {
+    tir.check %ok "one"
+    tir.check %all "every lane"
+    func.return
+  }
+
+  // CHECK-LABEL: define internal void @{{.*}}tir.foreign
+  // CHECK: call void @"fill"(ptr %"a", float %"x")
+  // CHECK: %[[FIRST:[^ ,:]+]] = extractelement <2 x float> %"v", i32 0
+  // CHECK-NEXT: call float @"cosf"(float %[[FIRST]])
+  // CHECK: %[[SECOND:[^ ,:]+]] = extractelement <2 x float> %"v", i32 1
+  // CHECK-NEXT: call float @"cosf"(float %[[SECOND]])
+  func.func private @foreign(%a: !tir.buffer<8xf32>, %x: f32, %v: vector<2xf32>) {
+    tir.call_extern "fill"(%a, %x)
+    %w = tir.call_extern "cosf"(%v) : vector<2xf32>
+    func.return
+  }
+
+  // The address may be out of bounds, so it is not `inbounds`.
+  // CHECK-LABEL: define internal void @{{.*}}tir.prefetch
+  // CHECK: %[[ADDRESS:[^ ,:]+]] = getelementptr float, ptr %"a", i64 64
+  // CHECK-NEXT: llvm.prefetch{{.*}}(ptr %[[ADDRESS]],
+  func.func private @prefetch(%a: !tir.buffer<8xf32>) {
+    tir.prefetch %a[64]
+    func.return
+  }
+
   func.func private @task(%begin: index, %end: index, %scratch: !tir.buffer<0xui8>, %a: !tir.buffer<8xf32>) {
     func.return
   }
@@ -92,5 +140,6 @@ builtin.module attributes {stepwell.target = "llvm -mtriple=x86_64-linux-gnu -mc
 
 // CHECK-LABEL: define i32 @{{.*}}stepwell_run
 // CHECK: call void @{{.*}}tir.main
-// CHECK: ret i32 0
+// CHECK-NEXT: %[[STATUS:[^ ,:]+]] = call i32 @{{.*}}stepwell_pool_finish
+// CHECK-NEXT: ret i32 %[[STATUS]]
 // CHECK: llvm.loop.unroll.full

@@ -67,10 +67,48 @@ builtin.module attributes {stepwell.target = "llvm -mtriple=x86_64-linux-gnu -mc
 
 // -----
 
-// CHECK: tir.load: depends on N, and only fixed sizes can be compiled
+// CHECK: tir.load: depends on N, which only an entry's arguments can bind
 builtin.module attributes {stepwell.target = "llvm -mtriple=x86_64-linux-gnu -mcpu=haswell"} {
   func.func @main(%x: !tir.buffer<8xf32>, %y: !tir.buffer<8xf32>, %params: !tir.buffer<0xui8>, %workspace: !tir.buffer<64xui8>) attributes {stepwell.inputs = ["x"], stepwell.outputs = ["y"], stepwell.params = {}} {
     %e = tir.load %x[N] : f32
+    func.return
+  }
+}
+
+// -----
+
+// CHECK: tir.for: a CPU has no thread axis "blockIdx.x"; use parallel in place of bind
+builtin.module attributes {stepwell.target = "llvm -mtriple=x86_64-linux-gnu -mcpu=haswell"} {
+  func.func @main(%x: !tir.buffer<8xf32>, %y: !tir.buffer<8xf32>, %params: !tir.buffer<0xui8>, %workspace: !tir.buffer<64xui8>) attributes {stepwell.inputs = ["x"], stepwell.outputs = ["y"], stepwell.params = {}} {
+    tir.for %i in 0 to 8 thread "blockIdx.x" {
+    }
+    func.return
+  }
+}
+
+// -----
+
+// CHECK: tir.call_extern: f is called both as void (ptr) and as void (ptr, ptr)
+builtin.module attributes {stepwell.target = "llvm -mtriple=x86_64-linux-gnu -mcpu=haswell"} {
+  func.func @main(%x: !tir.buffer<8xf32>, %y: !tir.buffer<8xf32>, %params: !tir.buffer<0xui8>, %workspace: !tir.buffer<64xui8>) attributes {stepwell.inputs = ["x"], stepwell.outputs = ["y"], stepwell.params = {}} {
+    tir.call_extern "f"(%x)
+    tir.call_extern "f"(%x, %y)
+    func.return
+  }
+}
+
+// -----
+
+// CHECK: tir.heap_alloc: cannot be in a branch that yields
+builtin.module attributes {stepwell.target = "llvm -mtriple=x86_64-linux-gnu -mcpu=haswell"} {
+  func.func @main(%x: !tir.buffer<8xf32>, %y: !tir.buffer<8xf32>, %params: !tir.buffer<0xui8>, %workspace: !tir.buffer<64xui8>) attributes {stepwell.inputs = ["x"], stepwell.outputs = ["y"], stepwell.params = {}} {
+    %c = arith.constant true
+    %r = tir.if %c -> i1 {
+      %a = tir.heap_alloc 32 bytes : !tir.buffer<8xf32>
+      tir.yield %c
+    } else {
+      tir.yield %c
+    }
     func.return
   }
 }

@@ -75,9 +75,13 @@ relay.prepare {
 
 // -----
 
-// CHECK: tir.alloc: cannot reserve memory for !tir.buffer<(N)xf32>, whose size varies
-func.func @f() {
+// CHECK-LABEL: func.func @symbolic(
+// CHECK-SAME: !tir.buffer<0xui8>, %{{[^ ,]+}}: !tir.buffer<0xui8>)
+// CHECK-NEXT: %[[T:[^ ,:]+]] = tir.heap_alloc N * 4 bytes : !tir.buffer<(N)xf32>
+// CHECK-NEXT: tir.load %[[T]][0]
+func.func @symbolic() {
   %t = tir.alloc : !tir.buffer<(N)xf32>
+  %e = tir.load %t[0] : f32
   func.return
 }
 
@@ -97,3 +101,28 @@ func.func @f() {
   func.return
 }
 func.func private @external() -> ()
+
+// -----
+
+// "local" and "global" are placed by size, and "stack" is kept whatever the size.
+// CHECK-LABEL: func.func @scopes(
+// CHECK-SAME: %[[WORKSPACE:[^ ,:]+]]: !tir.buffer<8192xui8>)
+// CHECK-NEXT: tir.alloc "stack" : !tir.buffer<4xf32>
+// CHECK-NEXT: tir.alloc "stack" : !tir.buffer<8xf32>
+// CHECK-NEXT: tir.view %[[WORKSPACE]] : !tir.buffer<2048xf32>
+// CHECK-NEXT: tir.alloc "stack" : !tir.buffer<4096xf32>
+func.func @scopes() {
+  %a = tir.alloc "local" : !tir.buffer<4xf32>
+  %b = tir.alloc "global" : !tir.buffer<8xf32>
+  %c = tir.alloc "local" : !tir.buffer<2048xf32>
+  %d = tir.alloc "stack" : !tir.buffer<4096xf32>
+  func.return
+}
+
+// -----
+
+// CHECK: tir.alloc: a CPU has no "shared" memory; use "local" or "global"
+func.func @f() {
+  %t = tir.alloc "shared" : !tir.buffer<8xf32>
+  func.return
+}

@@ -171,3 +171,51 @@ func.func @f(%a: !tir.buffer<64xf32>, %v: f32) {
   }
   func.return
 }
+
+// -----
+
+// A lane that the branch leaves out passes the check.
+// CHECK-LABEL: func.func @check_under_a_mask(
+// CHECK-DAG: %[[MASK:[^ ,:]+]] = tir.test lane < 5 : vector<8xi1>
+// CHECK-DAG: %[[OK:[^ ,:]+]] = tir.test lane < 6 : vector<8xi1>
+// CHECK: %[[TRUE:[^ ,:]+]] = arith.constant true
+// CHECK-NEXT: %[[ONES:[^ ,:]+]] = tir.broadcast %[[TRUE]]
+// CHECK-NEXT: %[[OFF:[^ ,:]+]] = arith.xori %[[MASK]], %[[ONES]]
+// CHECK-NEXT: %[[HOLDS:[^ ,:]+]] = arith.ori %[[OK]], %[[OFF]]
+// CHECK-NEXT: tir.check %[[HOLDS]] "too far"
+func.func @check_under_a_mask() {
+  tir.for %i in 0 to 8 vectorize {
+    %taken = tir.test %i < 5 : i1
+    tir.if %taken {
+      %ok = tir.test %i < 6 : i1
+      tir.check %ok "too far"
+    }
+  }
+  func.return
+}
+
+// -----
+
+// CHECK-LABEL: func.func @call_extern(
+// CHECK-NEXT: %[[E:[^ ,:]+]] = tir.load %{{[^ ,]+}}[lane] : vector<8xf32>
+// CHECK-NEXT: %[[P:[^ ,:]+]] = tir.broadcast
+// CHECK-NEXT: %[[R:[^ ,:]+]] = tir.call_extern "powf"(%[[E]], %[[P]]) : vector<8xf32>
+// CHECK-NEXT: tir.store %[[R]], %{{[^ ,]+}}[lane]
+func.func @call_extern(%a: !tir.buffer<8xf32>, %p: f32) {
+  tir.for %i in 0 to 8 vectorize {
+    %e = tir.load %a[%i] : f32
+    %r = tir.call_extern "powf"(%e, %p) : f32
+    tir.store %r, %a[%i]
+  }
+  func.return
+}
+
+// -----
+
+// CHECK: tir.call_extern: takes a pointer, so the loop around it cannot be vectorised
+func.func @f(%a: !tir.buffer<8xf32>) {
+  tir.for %i in 0 to 8 vectorize {
+    %r = tir.call_extern "total"(%a) : f32
+  }
+  func.return
+}
