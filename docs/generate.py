@@ -1,5 +1,6 @@
 """Write reference.md, and the listings in walkthrough.md: `python -m docs.generate`."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from docs import listings, reference
@@ -7,7 +8,7 @@ from stepwell.support.files import write_text
 
 FOLDER = Path(__file__).parent
 
-PAGES = {
+PAGES: dict[str, Callable[[], str]] = {
     "reference.md": reference.page,
     "walkthrough.md": lambda: listings.refreshed((FOLDER / "walkthrough.md").read_text("utf-8")),
 }

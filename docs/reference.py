@@ -84,7 +84,7 @@ def _operands_and_settings(op: OpType) -> tuple[str, str]:
     ]
     settings = []
     for name, setting in definition.properties.items():
-        (kind,) = setting.constr.get_bases() or ()
+        (kind,) = setting.constr.get_bases() or set()
         optional = "optional " * isinstance(setting, OptionalDef)
         settings.append(f"{optional}`{name}{PLACEHOLDERS[kind]}`")
     return ", ".join(operands), ", ".join(settings)
