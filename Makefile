@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 PACKAGES := dialects frontend lowering passes reference runtime support targets tools
 INSTALLED := build/installed
 
-.PHONY: demo test lint lit pytest wheel sweep bench bench-matmul format clean
+.PHONY: demo test lint lit pytest wheel sweep bench bench-matmul docs format clean
 
 demo: $(VENV)/demo.stamp
 	$(BIN)/python -m examples.classify
@@ -40,6 +40,9 @@ bench: $(VENV)/bench.stamp
 
 bench-matmul: $(VENV)/bench.stamp
 	$(BIN)/python -m benchmarks.matmul
+
+docs: $(VENV)/test.stamp
+	$(BIN)/python -m docs.generate
 
 format: $(VENV)/test.stamp
 	$(BIN)/ruff check --fix .

@@ -237,8 +237,11 @@ def internal_error(name: str, error: Exception, module: ModuleOp, settings: str)
 class _Pipeline(ModulePass):
     until: ClassVar[Level]
     target: str | None = None
+    """By default the one that the module names, or else this CPU."""
     opt_level: int = 3
+    """From 0 to 3."""
     check_bounds: bool = False
+    """Run `tir-check-bounds` on the way to low TIR."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         lower(op, self.until, Options(self.target, self.opt_level, check_bounds=self.check_bounds))

@@ -16,6 +16,7 @@ class SetTargetPass(ModulePass):
 
     name = "stepwell-set-target"
     target: str = "llvm"
+    """A target string."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         op.attributes[TARGET] = StringAttr(parse_target(self.target).text)

@@ -69,5 +69,8 @@ def load_object(code: bytes) -> Library:
         with _jit_lock:
             linked = builder.link(_jit(), f"stepwell{next(_serial_numbers)}")
     except RuntimeError as error:
-        raise ArchiveError(f"cannot load the model's code: {error}") from None
+        raise ArchiveError(
+            "cannot link the code. If it calls a function that LLVM could not find, and named "
+            f"above, supply that with the import_llvm pragma ({str(error)[:60]}...)"
+        ) from None
     return Library(linked.__getitem__, linked)

@@ -202,6 +202,27 @@ def test_a_store_predicate():
     assert run(s, [a, b, c], x, x, shapes=[(7,)]).tolist() == [2, 0, 0, 2, 0, 0, 2]
 
 
+def test_a_store_predicate_compares_the_axis_of_the_whole_tensor():
+    a = te.placeholder((8,))
+    copy = te.compute((8,), lambda j: a[j])
+    out = te.compute((8,), lambda j: te.if_then_else(j >= 4, copy[j], 0))
+    s = te.create_schedule(out.op)
+    s[copy].compute_at(s[out], s[out].split(out.op.axis[0], factor=4)[0])
+    s[copy].set_store_predicate(copy.op.axis[0] >= 4)
+    close(run(s, [a, out], normal(8)), normal(8) * (np.arange(8) >= 4))
+
+
+def test_a_scan_cannot_look_back_before_its_first_step():
+    state = te.placeholder((6,))
+    update = te.compute((6,), lambda t: state[t - 1] + state[t - 2])
+    fibonacci, short = (te.scan(te.compute((k,), lambda _: 1.0), update, state) for k in (2, 1))
+    assert run(te.create_schedule(fibonacci.op), [fibonacci]).tolist() == [1, 1, 2, 3, 5, 8]
+    with refused("reads step -1"):
+        stepwell.lower(te.create_schedule(short.op), [short])
+    with refused("reads 1 to 6", stepwell.IRError):
+        te.create_schedule(te.compute((6,), lambda t: fibonacci[t + 1]).op)
+
+
 @pytest.mark.parametrize("sizes", [(1, 4), (9, 37), (None, None)])
 def test_scan_with_two_states_and_a_cell_stage(sizes):
     m, n = (te.var(), te.var()) if sizes[0] else (6, 5)

@@ -16,6 +16,7 @@ from stepwell.dialects.operand_syntax import parse_value
 from stepwell.dialects.relay import TensorType
 from stepwell.dialects.te.compute import ComputeOp
 from stepwell.dialects.te.schedule import (
+    LONGEST_FIXED_LOOP,
     LoopType,
     MarkLoopOp,
     SchedulePrimitive,
@@ -124,6 +125,12 @@ class AutoUnrollOp(SchedulePrimitive):
     name = "te.auto_unroll"
     loop = operand_def(LoopType)
     steps = prop_def(IntAttr)
+
+    def verify_(self) -> None:
+        if not 0 <= self.steps.data <= LONGEST_FIXED_LOOP:
+            raise VerifyException(
+                f"steps must be from 0 to {LONGEST_FIXED_LOOP}, not {self.steps.data}"
+            )
 
 
 @irdl_op_definition

@@ -226,8 +226,11 @@ class ReadOp(IndexedOp):
 
     def _verify_within_bounds(self, stage: ComputeOp) -> None:
         """Refuse what is certain: an unconditional read at a linear index of fixed axes."""
-        if stage.parent is not None and any(op.name == "te.scan" for op in stage.parent.ops):
-            return  # a scan does not compute its first steps from these definitions
+        later = stage.next_op
+        while later is not None and later.name != "te.scan":
+            later = later.next_op
+        if later is not None:
+            return  # the stage may be part of a step, and the first steps are not computed so
         sizes = dict(zip(stage.axes, stage.extents, strict=False))
         if not all(isinstance(size, int) and size > 0 for size in sizes.values()):
             return

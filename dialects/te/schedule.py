@@ -38,6 +38,9 @@ from stepwell.dialects.settings import Setting, parse_settings, print_settings, 
 from stepwell.dialects.te.compute import ComputeOp, StageOp
 from stepwell.dialects.tir import LoopKind
 
+LONGEST_FIXED_LOOP = 1024
+"""LLVM takes minutes to unroll or vectorise loops much longer than this."""
+
 
 @irdl_attr_definition
 class LoopType(ParametrizedAttribute, TypeAttribute):

@@ -86,6 +86,8 @@ class ForOp(IndexedOp):
             raise VerifyException(f"there is no loop kind {self.loop_kind}")
         if self.body.block.arg_types != (IndexType(),):
             raise VerifyException("the body takes one index")
+        if self.thread is not None and self.kind is not LoopKind.SERIAL:
+            raise VerifyException(f"a loop bound to a thread axis cannot also be {self.kind}")
         begin, end = self.indices
         if self.kind in (LoopKind.VECTORIZE, LoopKind.UNROLL) and not isinstance(end - begin, int):
             raise VerifyException(f"a loop to {self.kind} needs a constant number of iterations")

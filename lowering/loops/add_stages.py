@@ -1,8 +1,7 @@
-"""Apply the primitives that add a stage: `te.cache_read`, `te.cache_write` and `te.rfactor`.
+"""Apply the primitives that add a stage: `te.cache_read`, `te.cache_write` and `te.rfactor`."""
 
-Each function takes the primitive away, and returns the stages that it made. The Python API calls
-them at once, so that the new stages can be scheduled in turn.
-"""
+# Each function takes the primitive away, and returns the stages that it made. The Python API calls
+# them at once, so that the new stages can be scheduled in turn.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -102,8 +101,9 @@ def cache_write(op: te.CacheWriteOp) -> te.ComputeOp:
             isinstance(p, te.TensorizeOp | te.PrefetchOp) for p in spatial
         ):
             raise ScheduleError(
-                f"{describe(op)}: {stage.label} already has a schedule for its body; call "
-                "cache_write first"
+                f"{describe(op)}: another primitive schedules the body of {stage.label}, which "
+                "moves "
+                "to the cache; apply cache_write first, and then schedule the new stage"
             )
     copy = te.ComputeOp(stage.result_types, _reading(stage.results, stage.axis_names[:rank]))
     _insert(copy, InsertPoint.after(stage), op, names)

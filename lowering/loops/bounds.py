@@ -14,6 +14,7 @@ from xdsl.ir import SSAValue
 
 from stepwell.dialects import te, tir
 from stepwell.dialects.locations import describe
+from stepwell.dialects.te.schedule import LONGEST_FIXED_LOOP
 from stepwell.lowering.loops.replay import Loop, Stage
 from stepwell.support.errors import ScheduleError
 from stepwell.support.index import (
@@ -26,9 +27,6 @@ from stepwell.support.index import (
     variable,
     variables_of,
 )
-
-_LONGEST_FIXED_LOOP = 1024
-"""LLVM takes minutes to unroll or vectorise loops much longer than this."""
 
 
 def infer_bounds(stages: Sequence[Stage]) -> None:
@@ -75,6 +73,13 @@ def _check_causal(scan: Stage, readings: Sequence[tuple[Stage, te.ReadOp]], dela
             span = needed(scan.loops[-1], reader, read)[0]
         step = substitute(_step(scan), {loop: 0 for loop in scan.loops if loop.extent == 1})
         earlier = span is not None and Facts().proves(step - span.start - span.extent)
+        if span is not None and read.parent_op() is reader.op:
+            first = substitute(span.start, dict.fromkeys(scan.loops, 0))
+            if Facts().proves(-1 - first):
+                raise ScheduleError(
+                    f"{describe(read)}: {reader.name} reads step {first} of {scan.name}; "
+                    "give init as many steps as the update looks back"
+                )
         if not (earlier if delay else span == Span(step, 1)):
             raise ScheduleError(
                 f"{describe(read)}: {reader.name} must be computed within a step t of {scan.name}, "
@@ -122,9 +127,9 @@ def _check_marks(stage: Stage) -> None:
         fixed = loop.kind in (tir.LoopKind.VECTORIZE, tir.LoopKind.UNROLL)
         if not fixed or loop.mark is None:
             continue
-        if not isinstance(loop.extent, int) or loop.extent > _LONGEST_FIXED_LOOP:
+        if not isinstance(loop.extent, int) or loop.extent > LONGEST_FIXED_LOOP:
             fault = (
-                f"more than {_LONGEST_FIXED_LOOP}"
+                f"more than {LONGEST_FIXED_LOOP}"
                 if isinstance(loop.extent, int)
                 else "not a constant"
             )

@@ -20,7 +20,7 @@ class NestBuilder:
     """Emits a kernel's stages. `buffers` holds the memory of its arguments and results."""
 
     def __init__(self, stages: Sequence[Stage], buffers: dict[SSAValue, SSAValue]) -> None:
-        self._buffers = buffers
+        self._buffers, self._results = buffers, set(buffers)
         self._stages: dict[SSAValue, Stage] = {v: s for s in stages for v in s.op.results}
         self._counters: dict[Loop, Index] = {}
         # A scan's init, update and state are all parts of its result.
@@ -67,8 +67,13 @@ class NestBuilder:
             op = op.next_op
 
     def _allocate(self, tensor: SSAValue, block: Block) -> None:
+        stage, type_ = self._stages[tensor], relay.tensor_type(tensor)
+        if tensor in self._results and stage.scope not in (None, "global"):
+            raise ScheduleError(
+                f"{describe(stage.op)}: {stage.name} is a result, so it cannot have scope "
+                f'"{stage.scope}"; give that to its cache_write'
+            )
         if tensor not in self._buffers:
-            stage, type_ = self._stages[tensor], relay.tensor_type(tensor)
             alloc = tir.AllocOp(
                 tir.BufferType(stage.shape or type_.shape, type_.dtype), stage.scope
             )
@@ -183,7 +188,9 @@ def _is_own_reduced(key: object, stage: Stage) -> bool:
 
 def _guards(stage: Stage) -> list[Index]:
     """Skip the excess of uneven splits, and the part of the box that lies outside the tensor."""
-    guards = stage.excess_guards() + stage.predicates
+    # A predicate compares an axis of the tensor, not of the box that is computed at the site.
+    whole = {axis: variable(axis) + s for axis, s in zip(stage.axes, stage.origin, strict=False)}
+    guards = stage.excess_guards() + [substitute(p, whole) for p in stage.predicates]
     for axis, start, extent in zip(stage.axes, stage.origin, stage.op.shape, strict=False):
         if (start, axis.extent) != (0, extent):
             guards += [variable(axis) + start, extent - 1 - start - variable(axis)]

@@ -1,8 +1,7 @@
-"""Simplify indices from the ranges of the loops and branches around them, and act on the result.
+"""Simplify indices from the ranges of the loops and branches around them, and act on it."""
 
-Facts flow from the outside in, so this is one walk rather than a set of patterns, each of which
-would have to gather them again.
-"""
+# Facts flow from the outside in, so this is one walk rather than a set of patterns, each of which
+# would have to gather them again.
 
 from collections.abc import Iterable
 from dataclasses import dataclass

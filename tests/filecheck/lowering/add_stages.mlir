@@ -86,7 +86,7 @@ func.func private @rfactor(%x: !relay.tensor<8x8xf32>) -> !relay.tensor<8xf32> {
 
 // -----
 
-// CHECK: te.cache_write: %y already has a schedule for its body; call cache_write first
+// CHECK: te.cache_write: another primitive schedules the body of %y, which moves to the cache
 func.func private @f(%x: !relay.tensor<8x8xf32>) -> !relay.tensor<8xf32> {
   %y = te.compute (%r) reduce (%c < 8) -> !relay.tensor<8xf32> {
     %e = te.read %x[%r, %c] : f32
