@@ -1,0 +1,167 @@
+"""Compiling a model under observation, and gathering what the page shows as JSON data."""
+
+import dataclasses
+import inspect
+from pathlib import Path
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from stepwell import __version__
+from stepwell._building import Build, build, native_op
+from stepwell.dialects import relay, te
+from stepwell.dialects.module import entry_of, functions, is_private
+from stepwell.lowering.host import is_graph
+from stepwell.lowering.llvm.codegen import assembly
+from stepwell.lowering.pipelines import Level, Observer, Options, level_of
+from stepwell.reference import Weights
+from stepwell.runtime.executable import Instance
+from stepwell.runtime.machine import check_can_run
+from stepwell.support.errors import IRError, RunError, TargetError
+from stepwell.tools.explain.changes import changed_lines
+from stepwell.tools.explain.flops import count_flops
+from stepwell.tools.explain.graph import Vertex, vertices_of
+from stepwell.tools.explain.layout import BOX_WIDTH, lay_out
+from stepwell.tools.explain.listings import (
+    GRAPH,
+    Listing,
+    split_assembly,
+    split_module,
+    split_schedule,
+)
+from stepwell.tools.explain.onnx_nodes import describe_nodes
+from stepwell.tools.explain.speed import measure_calls, measure_peak
+
+Json = dict[str, Any]
+
+
+class _Recorder(Observer):
+    def __init__(self) -> None:
+        self.passes: list[Json] = []
+        self.levels: dict[Level, dict[str, Listing]] = {}
+        self.vertices: list[Vertex] = []
+        self.ops: dict[str, list[str]] = {}
+        self.flops: dict[str, int | None] = {}
+        self.texts: dict[str, int] = {}
+        self._listings: dict[str, Listing] = {}
+
+    def number(self, text: str) -> int:
+        """The page holds each text once, though one pass's result is the next one's input."""
+        return self.texts.setdefault(text, len(self.texts))
+
+    def after_pass(self, step: ModulePass, module: ModuleOp) -> None:
+        before, self._listings = self._listings, split_module(module)
+        changes = {
+            owner: self._change(before.get(owner), listing)
+            for owner, listing in self._listings.items()
+            if listing != before.get(owner)
+        }
+        self.passes.append(
+            {
+                "name": step.name,
+                "summary": " ".join((inspect.getdoc(step) or "").split("\n\n")[0].split()),
+                "towards": Level(max(self.levels) + 1).name,
+                "changes": list(changes.items()),
+            }
+        )
+
+    def _change(self, before: Listing | None, after: Listing) -> Json:
+        old_text, old_counts = before or ("", dict[str, int]())
+        return {
+            "before": self.number(old_text),
+            "after": self.number(after.text),
+            "hunks": changed_lines(old_text, after.text),
+            "counts": [
+                (name, old_counts.get(name, 0), after.counts[name])
+                for name in sorted({*old_counts, *after.counts})
+            ],
+        }
+
+    def at_level(self, level: Level, module: ModuleOp) -> None:
+        self.levels[level] = self._listings = self._listings or split_module(module)
+        if level not in (Level.FUSED, Level.TE):
+            return
+        for kernel in filter(is_private, functions(module)):
+            name, ops = kernel.sym_name.data, list(kernel.body.block.ops)
+            fused = [op.name for op in ops if isinstance(op, relay.RelayOp) and op.operands]
+            stages = [op.label for op in ops if isinstance(op, te.StageOp)]
+            self.ops.setdefault(name, [op.removeprefix("relay.") for op in fused] or stages)
+            if level is Level.TE:
+                self.flops[name] = count_flops(kernel)
+        if level is Level.TE:
+            self.vertices = vertices_of(entry_of(module))
+
+    def kernel(self, name: str, instructions: str) -> Json:
+        def at(level: Level) -> str:
+            listing = self.levels.get(level, {}).get(name)
+            return "" if listing is None else listing.text
+
+        stages, schedule = split_schedule(at(Level.TE))
+        code = {
+            "relay": at(Level.FUSED),
+            "te": stages,
+            "schedule": schedule,
+            "tir": at(Level.TIR),
+            "low-tir": at(Level.LOW_TIR),
+            "ll": at(Level.LLVM),
+            "asm": instructions,
+        }
+        return {
+            "name": name,
+            "ops": self.ops[name],
+            "flops": self.flops[name],
+            "code": {key: self.number(text) for key, text in code.items()},
+        }
+
+
+def _speed(built: Build) -> Json:
+    try:
+        check_can_run(built.interface["target"])
+        instance = Instance(built.load())
+        seconds, runs = measure_calls(instance)
+    except TargetError as error:
+        return {"missing": f"This machine cannot run the code: {error}."}
+    except RunError as error:
+        return {"missing": f"The model fails on made-up inputs: {error}."}
+    threads = instance.pool.threads
+    del instance  # its workers would spin on the cores that the peak needs
+    peak = measure_peak(built.target, threads)
+    return {"seconds": seconds, "runs": runs, "threads": threads, "peak": peak}
+
+
+def make_report(path: str, module: ModuleOp, weights: Weights, options: Options) -> Json:
+    """Lowers `module`, which was read from `path`, in place."""
+    if level_of(module) > Level.TE or not is_graph(entry_of(module)):
+        raise IRError(
+            f"'{path}' has no graph of tensors to explain; give an ONNX model, or a model's IR "
+            "at the relay, fused or te level"
+        )
+    nodes = [] if Path(path).suffix.lower() == ".mlir" else describe_nodes(path)
+    recorder = _Recorder()
+    built = build(module, weights, dataclasses.replace(options, observers=(recorder,)))
+    instructions = split_assembly(assembly(native_op(module).text.data, built.target))
+    vertices = recorder.vertices
+    called = dict.fromkeys(vertex.name for vertex in vertices if vertex.kind == "call")
+    kernels = [recorder.kernel(name, instructions.get(name, "")) for name in called]
+    layout = lay_out([vertex.sources for vertex in vertices])
+    return {
+        "version": __version__,
+        "model": Path(path).name,
+        "target": built.target.text,
+        "cpu": built.target.cpu,
+        "optLevel": options.opt_level,
+        "memory": built.interface["memory"],
+        "speed": _speed(built),
+        "nodes": nodes,
+        "vertices": [
+            {**vertex._asdict(), "row": row, "x": x}
+            for vertex, row, x in zip(vertices, layout.rows, layout.centres, strict=True)
+        ],
+        "edges": [edge._asdict() for edge in layout.edges],
+        "boxWidth": BOX_WIDTH,
+        "graphOwner": GRAPH,
+        "kernels": kernels,
+        "passes": recorder.passes,
+        "texts": list(recorder.texts),
+    }
