@@ -3,7 +3,7 @@
 import re
 from difflib import SequenceMatcher
 
-_NUMBERING = re.compile(r"(%[\w.]*?)_?\d+\b(?!\.)")
+_NUMBERING = re.compile(r"(%[\w.]*?)(?:(?<=%)|_)\d+(?![\w.])")
 
 Hunk = tuple[int, int, int, int]
 """Lines `[a, b)` of the old text became lines `[c, d)` of the new."""

@@ -26,7 +26,7 @@ def describe_nodes(path: PathLike) -> list[dict[str, Any]]:
     weights = {tensor.name: f" {list(tensor.dims)}" for tensor in graph.initializer}
     return [
         {
-            "name": name,
+            "name": str(name),  # protobuf gives bytes for a name that is not UTF-8
             "op": node.op_type,
             "fields": [
                 *(("in", f"{tensor}{weights.get(tensor, '')}") for tensor in node.input if tensor),

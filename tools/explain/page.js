@@ -10,11 +10,13 @@ const sum = (items, value) => items.reduce((total, item) => total + value(item),
 const most = (items, value) => items.reduce((top, item) => Math.max(top, value(item)), -Infinity);
 
 const kernels = new Map(report.kernels.map((kernel) => [kernel.name, { ...kernel, calls: [] }]));
+const ANCHOR = /conv|gemm|matmul|pool/i;
+const layers = new Set(report.nodes.filter((node) => ANCHOR.test(node.op)).map((node) => node.name));
 const calls = vertices.filter((vertex) => vertex.kind === "call");
 calls.forEach((call, index) => {
   call.index = index;
   call.kernel = kernels.get(call.name);
-  call.label = call.nodes[0] ?? `call ${index}`;
+  call.label = call.nodes.find((name) => layers.has(name)) ?? call.nodes[0] ?? `call ${index}`;
   call.seconds = timed ? speed.seconds[index] : 0;
   call.kernel.calls.push(call);
 });
@@ -58,7 +60,7 @@ const pane = (key, title, remark, body, ...tools) =>
 // Figures
 
 const digits = (value) => (value >= 100 ? value.toFixed(0) : value.toPrecision(3));
-const percent = (share) => `${(100 * share).toFixed(share < 0.1 ? 1 : 0)}%`;
+const percent = (share) => `${(100 * share).toFixed(share < 0.0995 ? 1 : 0)}%`;
 const plural = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 const duration = (s) => (s >= 1 ? `${digits(s)} s` : s >= 1e-3 ? `${digits(s * 1e3)} ms` : `${digits(s * 1e6)} µs`);
 function scaled(value, unit) {
@@ -274,7 +276,11 @@ const shortened = (text, room) => {
   return letters.length > room ? `…${letters.slice(1 - room).join("")}` : text;
 };
 
-function pills(ops) {
+function pills(fused) {
+  // When they do not all fit, the ops before the anchor are the first to go.
+  const anchor = fused.findIndex((op) => ANCHOR.test(op));
+  const crowded = sum(fused, (op) => op.length * BOX.letter + 11) > BOX.width - 2 * BOX.padding;
+  const ops = crowded && anchor > 0 ? [`+${anchor}`, ...fused.slice(anchor)] : fused;
   const parts = [];
   let x = BOX.padding;
   for (const [index, op] of ops.entries()) {
@@ -294,7 +300,7 @@ function drawVertex(vertex, slowest) {
   const { width, height, padding } = BOX;
   const place = { class: vertex.kind, transform: `translate(${vertex.x - width / 2} ${vertex.row * BOX.pitch})` };
   const box = svg("rect", { class: "box", width, height, rx: vertex.kernel ? 7 : height / 2 });
-  const title = svg("title", {}, [vertex.name, vertex.type, ...vertex.nodes].join("\n"));
+  const title = svg("title", {}, [vertex.name, vertex.kernel?.ops.join(", ") ?? vertex.kind, ...vertex.nodes].join("\n"));
   if (!vertex.kernel) {
     const centred = (kind, y, text) => svg("text", { class: kind, x: width / 2, y, "text-anchor": "middle" }, text);
     return svg("g", place, title, box, centred("name", 26, shortened(vertex.name, 25)),
@@ -330,6 +336,7 @@ function drawGraph() {
   const width = most(xs, (x) => x) + 12 - left;
   const height = most(vertices, (vertex) => vertex.row) * BOX.pitch + BOX.height + 24;
   const slowest = most(calls, (call) => call.seconds);
+  byId("graph").parentNode.style.setProperty("--graph-width", `${0.75 * width + 16}px`);
   put("graph", svg("svg", {
     viewBox: `${left} -8 ${width} ${height}`,
     style: { width: `clamp(${0.75 * width}px, 100%, ${1.15 * width}px)` },
