@@ -217,6 +217,11 @@ def test_unsupported_operators_are_all_listed(refused):
     )
 
 
+def test_a_name_that_is_not_utf_8(refused):
+    Path("bad.onnx").write_bytes(Path("m.onnx").read_bytes().replace(b"relu", b"rel\xff"))
+    refused("compile bad.onnx -o out", "is not UTF-8")
+
+
 def test_an_unbound_dimension_shows_the_flag(refused):
     onnx.save(small_network(["N", 3, "height", 12]), "h.onnx")
     refused(

@@ -21,7 +21,7 @@ def source_files():
         f"{package.replace('.', '/')}/{path.relative_to(ROOT / folder)}"
         for package, folder in settings["package-dir"].items()
         for path in (ROOT / folder).rglob("*")
-        if path.suffix in (".py", ".ll", ".typed")
+        if path.suffix in (".py", ".ll", ".typed", ".html", ".css", ".js")
     }
 
 

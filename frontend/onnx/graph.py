@@ -29,6 +29,17 @@ def opset_of(model: onnx.ModelProto) -> int:
     return opset
 
 
+def check_names(graph: onnx.GraphProto) -> None:
+    """Protobuf hands over a name that is not UTF-8 as bytes."""
+    names: list[object] = [item.name for item in (*graph.input, *graph.output, *graph.initializer)]
+    for node in graph.node:
+        names += [node.name, node.op_type, node.domain, *node.input, *node.output]
+        names += [attribute.name for attribute in node.attribute]
+    for name in names:
+        if not isinstance(name, str):
+            raise ModelError(f"the model is damaged: the name {name!r} is not UTF-8")
+
+
 def needed_nodes(graph: onnx.GraphProto, available: Container[str]) -> list[NamedNode]:
     """The nodes that the outputs depend on, in the file's order as far as that is a valid one."""
     nodes = [NamedNode(n.name or next(iter(n.output), n.op_type), n) for n in graph.node]

@@ -33,6 +33,7 @@ def import_model(
 ) -> ModuleOp:
     """A module whose `relay.weight` ops refer to `weights` by name."""
     graph, opset = model.graph, graph_checks.opset_of(model)
+    graph_checks.check_names(graph)
     if graph.sparse_initializer:
         raise ModelError("sparse initializers are not supported")
     if not graph.output:
