@@ -56,9 +56,28 @@ def nhwc(array):
 
 def test_binary_operators_broadcast():
     a, b = np.array([[-7], [0], [3], [9]], np.int32), np.array([1, 3, 4], np.int32)
-    same = """add subtract multiply floor_divide maximum minimum left_shift right_shift bitwise_and
-        bitwise_or bitwise_xor logical_and logical_or logical_xor equal not_equal less less_equal
-        greater greater_equal""".split()
+    same = [
+        "add",
+        "subtract",
+        "multiply",
+        "floor_divide",
+        "maximum",
+        "minimum",
+        "left_shift",
+        "right_shift",
+        "bitwise_and",
+        "bitwise_or",
+        "bitwise_xor",
+        "logical_and",
+        "logical_or",
+        "logical_xor",
+        "equal",
+        "not_equal",
+        "less",
+        "less_equal",
+        "greater",
+        "greater_equal",
+    ]
     oracles = {name: getattr(np, name) for name in same}
     oracles |= {"mod": np.fmod, "floor_mod": np.mod, "divide": lambda x, y: (x / y).astype(int)}
     check(
@@ -70,8 +89,35 @@ def test_binary_operators_broadcast():
 
 def test_unary_operators():
     x = np.array([0.1, 0.4, 0.6, 0.9], np.float32)
-    names = """negative sign abs floor ceil trunc round exp log log2 log10 sqrt sin cos tan asin acos
-        atan sinh cosh tanh asinh atanh isnan isinf isfinite logical_not""".split()
+    names = [
+        "negative",
+        "sign",
+        "abs",
+        "floor",
+        "ceil",
+        "trunc",
+        "round",
+        "exp",
+        "log",
+        "log2",
+        "log10",
+        "sqrt",
+        "sin",
+        "cos",
+        "tan",
+        "asin",
+        "acos",
+        "atan",
+        "sinh",
+        "cosh",
+        "tanh",
+        "asinh",
+        "atanh",
+        "isnan",
+        "isinf",
+        "isfinite",
+        "logical_not",
+    ]
     check(
         lambda a: [getattr(topi, name)(a) for name in names],
         [x],
@@ -120,7 +166,7 @@ def test_movement(symbolic):
             lambda a, _: topi.strided_slice(a, [1, -1, -4], [99, -9, -1], [1, -2, 2]),
             x[1:, ::-2, -4:-1:2],
         ),
-        (lambda a, _: topi.strided_slice(a, [9], [0], [-3], axes=[2]), x[..., 9:0:-3]),
+        (lambda a, _: topi.strided_slice(a, *np.array([[9], [0], [-3]]), axes=[2]), x[..., 9:0:-3]),
         (lambda a, _: topi.strided_slice(a, [2], [1]), x[2:1]),
         (
             lambda a, _: topi.strided_slice(a, [1, -2, 1], [-1, 2, 2], slice_mode="size"),
@@ -377,6 +423,7 @@ def test_errors_name_the_users_line():
         (lambda: nn.group_conv2d_nchw(x, w, 1, 0, 1, 2), "has 4 channels"),
         (lambda: nn.pool2d(x, 2, 2, 1, 0, "mean"), "pool_type 'mean'"),
         (lambda: nn.pad(a, [1]), "must have 2 entries"),
+        (lambda: nn.pad(a, [1, 1], pad_value="x"), "expected a number"),
     ]:
         with pytest.raises(stepwell.IRError, match=rf"test_topi\.py:\d+: .*({message})"):
             mistake()

@@ -34,6 +34,10 @@ INT32, FLOAT32 = np.dtype("int32"), np.dtype("float32")
 class IntImm(int):
     """A whole number, which TVM's scripts may also read as `.value`."""
 
+    def __new__(cls, dtype: Any, value: int | None = None) -> Any:
+        """`IntImm(3)` is a size. TVM's `IntImm("int64", 3)` is a constant of that type."""
+        return super().__new__(cls, dtype) if value is None else const(value, dtype)
+
     @property
     def value(self) -> int:
         return int(self)

@@ -38,6 +38,10 @@ def to_module(schedule: Schedule, args: Sequence[Any], name: str) -> ModuleOp:
                 raise IRError(
                     f"the arguments must be distinct tensors and variables, but one is {argument!r}"
                 )
+        if all(isinstance(a, Var) or isinstance(a.op, PlaceholderOp) for a in arguments):
+            # To read a schedule's loops, TVM's scripts often name only the inputs.
+            computed = [op for op in schedule.outputs if not isinstance(op, PlaceholderOp)]
+            arguments += [tensor for op in dict.fromkeys(computed) for tensor in op._outputs]
         tensors = [argument for argument in arguments if isinstance(argument, Tensor)]
         if missing := [tensor.name for tensor in schedule._inputs if tensor not in tensors]:
             raise IRError(
@@ -86,9 +90,23 @@ def _function(
         if isinstance(op, te.AxesOp) and not any(loop.uses for loop in op.results):
             op.detach()
             op.erase()
-    block.add_op(func.ReturnOp(*(copies[result] for result in results)))
+    whole = dict[SSAValue, SSAValue]()
+    final = {schedule[op]._stage for op in schedule.outputs if op._stage is not None}
+    returned = [copies[r] if r.owner in final else _whole(copies[r], whole) for r in results]
+    block.add_op(func.ReturnOp(*returned))
     function = func.FuncOp(
         name, (block.arg_types, [result.type for result in results]), Region(block)
     )
     function.location = caller_location()
     return function
+
+
+def _whole(tensor: SSAValue, copies: dict[SSAValue, SSAValue]) -> SSAValue:
+    """`tensor`, or if it is inlined or computed in pieces, a second stage that computes it all."""
+    stage = tensor.owner
+    if tensor not in copies and isinstance(stage, te.ComputeOp) and stage.parent is not None:
+        if any(isinstance(use.operation, te.PlacementOp) for r in stage.results for use in r.uses):
+            for read in stage.reads:
+                _whole(read.tensor, copies)
+            stage.parent.insert_op_after(stage.clone(copies), stage)
+    return copies.get(tensor, tensor)

@@ -191,6 +191,9 @@ class Stage:
         self._schedule, self.origin_op = schedule, op
         self._adopt(op, stage)
 
+    def __repr__(self) -> str:
+        return f"Stage({self.op.name})"
+
     def _adopt(self, op: Operation, stage: te.StageOp) -> None:
         self.op, self._stage = op, stage
         existing = [
@@ -265,6 +268,8 @@ class Stage:
     def fuse(self, *args: IterVar) -> IterVar:
         """One loop from adjacent ones."""
         with at_caller("te.fuse", ScheduleError):
+            if not args:
+                raise ScheduleError(f"give one or more loops of {self.op.name}")
             op = te.FuseOp(*map(self._loop, args))
             return self._new_loops(op, ".".join([*(axis.name for axis in args), "fused"]))[0]
 
@@ -302,12 +307,20 @@ class Stage:
         self._on_loop(te.PrefetchOp, var, self._schedule._value(tensor), offset=int(offset))
 
     def tensorize(self, var: IterVar, tensor_intrin: TensorIntrin) -> None:
-        """Replace `var` and the loops inside it. The match is checked when lowering."""
+        """Replace `var` and the loops inside it. The match is checked when lowering.
+
+        A later intrinsic for the same loop takes the place of an earlier one.
+        """
         with at_caller("te.tensorize", ScheduleError):
             loop, intrinsic = self._loop(var), self._schedule._add(tensor_intrin._op.clone())
             hint_name(intrinsic.result, tensor_intrin.name)
+            earlier = [u.operation for u in loop.uses if isinstance(u.operation, te.TensorizeOp)]
+            unused = [op.operands[1].owner for op in earlier]
             with self._schedule._undone_on_error(intrinsic):
                 self._schedule._add(te.TensorizeOp(loop, intrinsic.result))
+            for op in (*earlier, *unused):
+                assert isinstance(op, te.SchedulePrimitive)
+                Rewriter.erase_op(op)
 
     def pragma(self, var: IterVar, pragma_type: str, pragma_value: Any = None) -> None:
         """Pragma "import_llvm" links LLVM IR, given as text or an .ll file; "auto_unroll_max_step" unrolls."""

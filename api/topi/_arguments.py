@@ -4,6 +4,8 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, TypeVar
 
+import numpy as np
+
 from stepwell._callers import at_caller
 from stepwell.dialects import relay
 from stepwell.support.errors import IRError, suggest
@@ -45,6 +47,7 @@ def whole(value: Any, what: str) -> int:
 
 def wholes(values: Any, what: str, count: int | None = None) -> list[int]:
     """One number stands for `count` of them."""
+    values = values.tolist() if isinstance(values, np.ndarray) else values
     if not isinstance(values, tuple | list | range):
         return [whole(values, what)] * (1 if count is None else count)
     if count is not None and len(values) != count:

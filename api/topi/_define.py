@@ -20,7 +20,7 @@ from stepwell.dialects.types import DType
 from stepwell.lowering import operators
 from stepwell.lowering.operators.stages import Point, Tag
 from stepwell.support.index import Index
-from stepwell.te._expr import const, dtype_of
+from stepwell.te._expr import Operand, as_expr, const, dtype_of
 from stepwell.te._tensor import ComputeOp, Tensor
 from stepwell.topi._arguments import type_of
 
@@ -56,8 +56,8 @@ def view(tensor: Tensor, layout: Sequence[int] | None = None, dtype: object = No
     return reindexed(tensor, shape, lambda point: [point[axis] for axis in order], dtype)
 
 
-def scalar(number: float, dtype: DType) -> View:
-    value = const(number, dtype).value
+def scalar(number: Operand, dtype: DType) -> View:
+    value = const(as_expr(number, dtype).value, dtype).value
     return View(relay.TensorType((), dtype), lambda stages, _: stages.constant(value, dtype))
 
 

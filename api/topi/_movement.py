@@ -126,11 +126,12 @@ def strided_slice(
 ) -> Tensor:
     """With `slice_mode="size"`, `end` holds lengths, where -1 means all that is left."""
     by_size = one_of(slice_mode, "slice_mode", ("end", "size")) == "size"
-    lists = [wholes(begin, "begin"), wholes(end, "end"), wholes(strides or [], "strides")]
+    steps = [] if strides is None else wholes(strides, "strides")
+    lists = [wholes(begin, "begin"), wholes(end, "end"), steps]
     chosen = axes_of(axes, type_of(a).rank)
     if max(map(len, lists)) > len(chosen):
         raise IRError(f"begin, end and strides can each have at most {len(chosen)} entries")
-    if 0 in lists[2] or (by_size and set(lists[2]) - {1}):
+    if 0 in steps or (by_size and set(steps) - {1}):
         raise IRError(f"strides must be {'1 with sizes' if by_size else 'non-zero'}, not {strides}")
     slices = {}
     for axis, (start, stop, step) in zip(chosen, itertools.zip_longest(*lists), strict=False):
