@@ -133,14 +133,14 @@ def test_other_elementwise_operators():
             topi.clip(a, -0.5, 0.25), topi.clip(c, -1, 100), topi.cast(a * 5, "int8"),
             topi.where(topi.greater(a, 0), a, b), topi.elemwise_sum([a, a, topi.identity(a)]),
             topi.power(topi.abs(a), 1.5), topi.subtract(1, b), topi.sign(a), topi.sign(c),
-            topi.bitwise_not(c), topi.full((2,), "int8", 3), topi.full_like(b, 0.5), topi.sigmoid(b),
-            nn.relu(a), nn.leaky_relu(a, 0.1), nn.prelu(a, b),
+            topi.bitwise_not(c), topi.full((2,), "int8", 3), topi.full_like(b, 0.5),
+            topi.sigmoid(b), nn.relu(a), nn.leaky_relu(a, 0.1), nn.prelu(a, b),
         ]  # fmt: skip
 
     expected = [
-        x.clip(-0.5, 0.25), np.minimum(u, 100), (x * 5).astype("int8"), np.where(x > 0, x, y), 3 * x,
-        abs(x) ** 1.5, 1 - y, np.sign(x), np.sign(u), ~u, [3, 3], [0.5] * 4, 1 / (1 + np.exp(-y)),
-        x.clip(0), np.where(x > 0, x, x * 0.1), np.where(x > 0, x, x * y),
+        x.clip(-0.5, 0.25), np.minimum(u, 100), (x * 5).astype("int8"), np.where(x > 0, x, y),
+        3 * x, abs(x) ** 1.5, 1 - y, np.sign(x), np.sign(u), ~u, [3, 3], [0.5] * 4,
+        1 / (1 + np.exp(-y)), x.clip(0), np.where(x > 0, x, x * 0.1), np.where(x > 0, x, x * y),
     ]  # fmt: skip
     check(cases, [x, y, u], expected)
 

@@ -6,7 +6,7 @@ import numbers
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from xdsl.builder import Builder
@@ -62,7 +62,7 @@ def dtype_of(name: object) -> DType:
         raise IRError(
             f"element type '{name}' is not supported; use one of {', '.join(map(str, ELEMENT_TYPES))}"
         )
-    return np.dtype(dtype)
+    return cast(DType, dtype)
 
 
 class Emitter(ScalarBuilder):
@@ -127,7 +127,7 @@ def _binary(symbol: str, reflected: bool = False) -> Callable[[PrimExpr, Any], P
     def method(self: PrimExpr, other: Any) -> PrimExpr:
         if (
             not isinstance(other, PrimExpr | numbers.Real | np.bool_)
-            and not getattr(other, "ndim", 1) == 0
+            and getattr(other, "ndim", 1) != 0
         ):
             return NotImplemented  # type: ignore[no-any-return]
         return binary(symbol, *((other, self) if reflected else (self, other)))
@@ -267,12 +267,9 @@ def as_expr(value: Operand, like: DType | None = None) -> PrimExpr:
             like = like if np.iinfo(like).min <= number <= np.iinfo(like).max else None
         elif like is not None and like.kind != "f":
             like = None
-        return const(
-            number
-            if like is not None or not isinstance(value, np.generic) or value.dtype.kind == "f"
-            else value,
-            like,
-        )
+        if like is None and isinstance(value, np.generic) and value.dtype.kind != "f":
+            return const(number, value.dtype)
+        return const(number, like)
     if getattr(value, "ndim", None) == 0 and callable(value):
         return as_expr(value())
     raise IRError(f"expected a number or a scalar expression, not {value!r}")

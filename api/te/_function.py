@@ -6,6 +6,7 @@ from typing import Any
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Region, SSAValue
+from xdsl.rewriter import Rewriter
 
 from stepwell._callers import at_caller, caller_location
 from stepwell.dialects import te
@@ -88,8 +89,7 @@ def _function(
     block.add_ops(op.clone(copies) for op in list(schedule._block.ops)[:-1])
     for op in list(block.walk()):
         if isinstance(op, te.AxesOp) and not any(loop.uses for loop in op.results):
-            op.detach()
-            op.erase()
+            Rewriter.erase_op(op)
     whole = dict[SSAValue, SSAValue]()
     final = {schedule[op]._stage for op in schedule.outputs if op._stage is not None}
     returned = [copies[r] if r.owner in final else _whole(copies[r], whole) for r in results]

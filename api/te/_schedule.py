@@ -347,7 +347,7 @@ class Stage:
         operands = [op.operands[:] for op in earlier]
         for op in earlier:
             op.operands = []
-            op.detach()
+            self._schedule._schedule.body.block.detach_op(op)
         try:
             if new is not None:
                 self._schedule._add(new)

@@ -134,9 +134,12 @@ class IRBuilder:
         if len(self._scopes) > 1:
             raise IRError("get() must come after the end of every with block")
         statements = list(self._scopes[0])
-        return Stmt(
-            lambda emitter: [emit_statement(statement, emitter) for statement in statements]
-        )
+
+        def emit(emitter: Emitter) -> None:
+            for statement in statements:
+                emit_statement(statement, emitter)
+
+        return Stmt(emit)
 
 
 def create() -> IRBuilder:

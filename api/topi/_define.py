@@ -155,7 +155,7 @@ def define(
     for stage in list(block.ops):
         assert isinstance(stage, te.ComputeOp)
         last = stage is block.last_op
-        stage.detach()
+        block.detach_op(stage)
         stamp(stage, caller_location())
         inputs = list(dict.fromkeys(tensors[read.tensor] for read in stage.reads))
         label = name if last else f"{name}_{stage.results[0].name_hint}"

@@ -35,7 +35,7 @@ def conv2d_nchw_python(
     wide, kernel = np.float64 if floats else np.int64, w_np.shape[2:]
     padded = np.pad(a_np.astype(wide), [(0, 0), (0, 0), *_pad_widths(padding, kernel)])
     down, across = np.broadcast_to(stride, 2)
-    patches = sliding_window_view(padded, kernel, (2, 3))[:, :, ::down, ::across]  # type: ignore[call-overload]
+    patches = sliding_window_view(padded, kernel, (2, 3))[:, :, ::down, ::across]
     pairs = zip(np.split(patches, groups, 1), np.split(w_np.astype(wide), groups), strict=True)
     result = np.concatenate([np.einsum("nchwij,ocij->nohw", x, w) for x, w in pairs], 1)
     return result.astype(np.result_type(a_np, w_np)) if floats else result

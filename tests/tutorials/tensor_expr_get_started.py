@@ -25,7 +25,7 @@ def verify(func, size=1023):
     c = tvm.nd.array(np.zeros(size, dtype=C.dtype), dev)
     func(a, b, c)
     tvm.testing.assert_allclose(c.numpy(), a.numpy() + b.numpy())
-    print("%f" % func.time_evaluator(func.entry_name, dev, number=2)(a, b, c).mean)
+    print(func.time_evaluator(func.entry_name, dev, number=2)(a, b, c).mean)
 
 
 s, (A, B, C) = declare()
