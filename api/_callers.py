@@ -1,5 +1,6 @@
 """Errors and locations that point at the user's own line of Python."""
 
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,4 +32,6 @@ def at_caller(what: str, kind: type[IRError] = IRError) -> Iterator[None]:
         location = caller_location()
         if str(error).startswith(f"{location.filename.data}:"):
             raise
-        raise kind(f"{location.filename.data}:{location.line.data}: {what}: {error}") from None
+        message = re.sub(r"\b([A-Za-z]\w*)\.\d+\b", r"\1", str(error))  # a size's serial number
+        what = " ".join(dict.fromkeys(what.split()))  # a tensor named "compute", say
+        raise kind(f"{location.filename.data}:{location.line.data}: {what}: {message}") from None

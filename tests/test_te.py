@@ -178,7 +178,7 @@ def test_caches_prefetch_and_unrolling():
     s = te.create_schedule(c.op)
     local = s.cache_write(c, "local")
     panel = s.cache_read(b, "global", [local])
-    assert s[local].op.input_tensors[0] is a and s[c].op.input_tensors == [local]
+    assert s[local].op.input_tensors == [a, panel] and s[c].op.input_tensors == [local]
     _, jo, _, _ = s[c].tile(*c.op.axis, 4, 8)
     s[local].compute_at(s[c], jo)
     (i, j), (k,) = s[local].op.axis, s[local].op.reduce_axis

@@ -123,7 +123,7 @@ def compute(
     tag: str = "",
     attrs: Any = None,
 ) -> Any:
-    """The tensor whose element at `(i, j, ...)` is `fcompute(i, j, ...)`; several if that gives a tuple."""
+    """The tensor whose element at `(i, j)` is `fcompute(i, j)`; several if that is a tuple."""
     with at_caller(f"compute {name}"):
         extents = shape_of(shape)
         axes = [

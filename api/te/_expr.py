@@ -60,7 +60,8 @@ def dtype_of(name: object) -> DType:
         dtype = None
     if dtype not in ELEMENT_TYPES:
         raise IRError(
-            f"element type '{name}' is not supported; use one of {', '.join(map(str, ELEMENT_TYPES))}"
+            f"element type '{name}' is not supported; use one of "
+            f"{', '.join(map(str, ELEMENT_TYPES))}"
         )
     return cast(DType, dtype)
 

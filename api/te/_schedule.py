@@ -1,7 +1,8 @@
-"""Schedules. Each method adds one op to a `te.schedule`, and is checked at once as far as it can be."""
+"""Schedules. Each method adds an op to a `te.schedule`, and checks it as far as it can."""
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -142,7 +143,13 @@ class Schedule:
             op = self._add(
                 te.CacheReadOp(self._value(tensor), *(self[r]._stage.results[0] for r in listed))
             )
-            return self._wrap(add_stages.cache_read(op), f"{tensor.name}.{scope}", scope)[0]
+            cache = self._wrap(add_stages.cache_read(op), f"{tensor.name}.{scope}", scope)[0]
+            for reader in dict.fromkeys(map(self.__getitem__, listed)):
+                # The user's own operation may be in other schedules too, so it stays as it is.
+                reader.op = copy.copy(reader.op)
+                reader.op.input_tensors = self._tensors_read(reader._stage)
+                self._stages[reader.op] = reader
+        return cache
 
     def cache_write(self, tensor: Any, scope: str) -> Any:
         """A new tensor that does the work of `tensor`, whose own stage then only copies it."""
@@ -152,7 +159,7 @@ class Schedule:
             stage = self[tensor[0] if several else tensor]
             cache, old = stage._stage, stage.op
             with self._undone_on_error(op := self._add(te.CacheWriteOp(cache.results[0]))):
-                copy = add_stages.cache_write(op)
+                final = add_stages.cache_write(op)
             assert isinstance(cache, te.ComputeOp)
             outputs = self._wrap(cache, f"{old.name}.{scope}", scope)
             cached = self[outputs[0]]
@@ -165,12 +172,12 @@ class Schedule:
                 for a, loop in stage._loops.items()
                 if not te.is_reduced(loop) and a not in old.axis
             }
-            stage._become(copy, old.axis, outputs)
+            stage._become(final, old.axis, outputs)
             stage._loops |= kept
         return outputs if several else outputs[tensor.value_index]
 
     def rfactor(self, tensor: Tensor, axis: IterVar, factor_axis: int = 0) -> Any:
-        """Partial results, one for each value of the reduced loop `axis`, which `tensor` then reduces."""
+        """Partial results, one for each value of the reduced loop `axis`, to reduce in turn."""
         with at_caller("rfactor", ScheduleError):
             stage = self[tensor]
             position = factor_axis + (tensor.ndim + 1) * (factor_axis < 0)
@@ -323,7 +330,7 @@ class Stage:
                 Rewriter.erase_op(op)
 
     def pragma(self, var: IterVar, pragma_type: str, pragma_value: Any = None) -> None:
-        """Pragma "import_llvm" links LLVM IR, given as text or an .ll file; "auto_unroll_max_step" unrolls."""
+        """Pragma "import_llvm" links LLVM text or an .ll file; "auto_unroll_max_step" unrolls."""
         with at_caller("pragma", ScheduleError):
             self._loop(var)
             if pragma_type not in _PRAGMAS:

@@ -229,7 +229,8 @@ class _Row:
         return _Row(self._tensor, point) if len(point) < self._tensor.ndim else self._tensor(*point)
 
     def __repr__(self) -> str:
-        return f"{self._tensor.name}{list(self._indices)}, which lacks some of its {self._tensor.ndim} indices"
+        tensor = self._tensor
+        return f"{tensor.name}{list(self._indices)}, which lacks some of its {tensor.ndim} indices"
 
 
 def shape_of(shape: Any) -> list[Index]:

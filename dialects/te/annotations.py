@@ -95,7 +95,11 @@ class BindOp(MarkLoopOp):
     thread = prop_def(StringAttr)
 
     def verify_(self) -> None:
-        super().verify_()
+        if is_reduced(self.loop):
+            raise VerifyException(
+                f"{describe_loop(self.loop)} is reduced, and reducing across threads is not "
+                "supported"
+            )
         if self.thread.data not in self.THREADS:
             raise VerifyException(
                 f"there is no thread axis {self.thread}" + suggest(self.thread.data, self.THREADS)

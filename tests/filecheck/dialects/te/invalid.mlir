@@ -633,7 +633,7 @@ func.func private @f(%x: !relay.tensor<8xf32>) -> !relay.tensor<8xf32> {
 
 // -----
 
-// CHECK: te.bind: the iterations of a reduced loop depend on each other; choose a spatial loop, or make loop %k of %y one with rfactor
+// CHECK: te.bind: loop %k of %y is reduced, and reducing across threads is not supported
 func.func private @f(%x: !relay.tensor<8x8xf32>) -> !relay.tensor<8xf32> {
   %y = te.compute (%r) reduce (%c < 8) -> !relay.tensor<8xf32> {
     %e = te.read %x[%r, %c] : f32
