@@ -1,5 +1,6 @@
 """Give every kernel that has no schedule its default one."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -20,6 +21,9 @@ from stepwell.lowering.signatures import holds_stages
 from stepwell.passes.rewriting import rewrite
 from stepwell.support.index import ravel, variable
 from stepwell.targets.target import CpuTarget
+
+REGISTERED_SCHEDULES: dict[str, Callable[[func.FuncOp, te.ComputeOp], func.FuncOp]] = {}
+"""By tag, from outside the package: given a kernel and that stage, the kernel with a schedule."""
 
 
 def _tag(stage: Stage) -> str | None:
@@ -59,6 +63,10 @@ class ScheduleKernel(RewritePattern):
         computes = [inner for inner in ops if isinstance(inner, te.ComputeOp)]
         if not holds_stages(op) or any(isinstance(inner, te.ScheduleOp) for inner in ops):
             return
+        for compute in reversed(computes):
+            if compute.tag is not None and compute.tag.data in REGISTERED_SCHEDULES:
+                rewriter.replace(op, REGISTERED_SCHEDULES[compute.tag.data](op, compute))
+                return
         schedule = rewriter.insert(te.ScheduleOp(), InsertPoint.before(ops[-1]))
         if len(computes) != len(ops) - 1:
             return  # beside a scan or an extern, stages keep their plain loops

@@ -69,7 +69,7 @@ class _Outliner:
             # The names are those of one layer, and the kernel may serve many.
             block.add_op(op.clone(copies, clone_name_hints=False))
         block.add_op(func.ReturnOp(copies[ops[-1].result]))
-        words = dict.fromkeys(op.name.removeprefix("relay.") for op in ops if op.operands)
+        words = dict.fromkeys(op.name.partition(".")[2] for op in ops if op.operands)
         # The prefix keeps a kernel from taking the name of a C function, such as `exp`.
         name = fresh_name("_".join(["fused", *list(words)[:6]]), self._names)
         return func.FuncOp(name, (block.arg_types, [ops[-1].type]), Region(block), "private")

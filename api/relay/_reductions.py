@@ -1,0 +1,54 @@
+"""Reductions. With `exclude`, they are over every axis but those given."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from stepwell._relay_expr import Expr, builds, tensor
+from stepwell.dialects import relay
+from stepwell.dialects.relay.builder import Tensor
+from stepwell.relay._shapes import axes_of
+from stepwell.support.errors import IRError
+
+Axes: TypeAlias = int | Sequence[int] | None
+
+
+def _reduction(name: str, reduce: Callable[[Tensor, list[int]], Tensor]) -> Callable[..., Expr]:
+    def operator(
+        data: Expr, axis: Axes = None, keepdims: bool = False, exclude: bool = False
+    ) -> Tensor:
+        x = tensor(data)
+        axes = list(range(x.rank))
+        if axis is not None:
+            if not (given := axes_of(axis, x.rank)):
+                raise IRError("the list of axes is empty; give None to reduce over all of them")
+            axes = [a for a in axes if (a in given) != bool(exclude)]
+        kept = [1 if a in axes else n for a, n in enumerate(x.dims) if keepdims or a not in axes]
+        return reduce(x, axes).reshape(kept)
+
+    operator.__name__ = operator.__qualname__ = name
+    return builds(operator)
+
+
+def _position(kind: str, x: Tensor, axes: list[int]) -> Tensor:
+    """Over several axes, the position is among all of their elements, in row-major order."""
+    if len(axes) != 1:
+        kept = [axis for axis in range(x.rank) if axis not in axes]
+        shape = [*(x.dims[axis] for axis in kept), math.prod(x.dims[axis] for axis in axes)]
+        x, axes = x.transpose(kept + axes).reshape(shape), [len(kept)]
+    return x.apply(relay.ArgReduceOp, kind, axes[0]).astype("int32")
+
+
+def _variance(x: Tensor, axes: list[int]) -> Tensor:
+    centred = x - x.mean(axes)
+    return (centred * centred).mean(axes)
+
+
+sum = _reduction("sum", lambda x, axes: x.reduce("sum", axes))
+prod = _reduction("prod", lambda x, axes: x.reduce("prod", axes))
+max = _reduction("max", lambda x, axes: x.reduce("max", axes))
+min = _reduction("min", lambda x, axes: x.reduce("min", axes))
+mean = _reduction("mean", Tensor.mean)
+variance = _reduction("variance", _variance)
+argmax = _reduction("argmax", lambda x, axes: _position("max", x, axes))
+argmin = _reduction("argmin", lambda x, axes: _position("min", x, axes))
