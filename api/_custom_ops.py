@@ -3,8 +3,9 @@
 import math
 import numbers
 import re
+from abc import ABC
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from xdsl.dialects.builtin import FloatAttr, IntAttr, StringAttr, UnitAttr
@@ -30,6 +31,12 @@ _KINDS: dict[type, type[Attribute]] = {
     tuple: relay.IntsAttr,
 }
 _WORD = r"[A-Za-z_][A-Za-z0-9_]*"
+
+
+class AnchorOp(relay.RelayOp, ABC):
+    """The base of ops about which nothing is known, so that only what follows them can fuse."""
+
+    FUSION: ClassVar[relay.FusionKind] = relay.FusionKind.ANCHOR
 
 
 def require_own_name(name: str) -> None:

@@ -19,6 +19,7 @@ from stepwell._relay_expr import (
     TensorType,
     Var,
     expression,
+    post_order,
     rebuilt,
     settings_of,
     to_module,
@@ -66,9 +67,10 @@ def rewrite(
         info = PassInfo(name or rule.__name__, opt_level)
 
         def transform(mod: IRModule, context: PassContext) -> IRModule:
-            replaced = []
+            replaced, seen = [], set[SSAValue]()
 
             def apply(call: Call) -> SSAValue:
+                seen.add(call._value)
                 if call.op.name not in op_names or (new := rule(call)) is None:
                     return call._value
                 found = new.checked_type if isinstance(new, Expr) else repr(new)
@@ -77,8 +79,10 @@ def rewrite(
                         f"{describe(call._op)}: rule '{info.name}' replaces {call.checked_type} "
                         f"with {found}"
                     )
-                if isinstance(new, Call) and new not in call.args:
-                    new._op.location = call._op.location  # which may name an ONNX node
+                for value in post_order([new._value], seen):
+                    seen.add(value)
+                    if isinstance(value.owner, relay.RelayOp):
+                        value.owner.location = call._op.location  # which may name an ONNX node
                 replaced.append(call)
                 return new._value
 
@@ -149,10 +153,10 @@ def operator(
     def whole(op: relay.RelayOp, inputs: Sequence[_tensor.Tensor]) -> Any:
         return compute(*inputs, **settings_of(op))
 
-    members = {"FUSION": relay.FusionKind.ANCHOR, "infer_type": shape_rule}
+    members = {"infer_type": shape_rule}
     with at_caller("extend.operator"):
         return _custom_ops.register(
-            name, relay.RelayOp, members, num_inputs, attrs, reference, whole
+            name, _custom_ops.AnchorOp, members, num_inputs, attrs, reference, whole
         )
 
 

@@ -15,6 +15,7 @@ from xdsl.rewriter import Rewriter
 from stepwell._ir_module import IRModule
 from stepwell._scopes import Scoped
 from stepwell.dialects import relay
+from stepwell.dialects.module import TARGET
 from stepwell.lowering.pipelines import PASSES, STEPS, Level, Observer, Options, run_pass
 from stepwell.support.errors import StepwellError, suggest
 

@@ -1,6 +1,8 @@
 """Passes, operators, schedules and converters that come from outside the package."""
 
+import re
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -84,7 +86,7 @@ def test_a_rewrite_keeps_an_imported_models_weights_and_names():
 
 
 def test_a_rewrite_cannot_change_a_type():
-    wrong = extend.rewrite("relay.exp", name="wrong")(lambda call: relay.sum(call))
+    wrong = extend.rewrite("relay.exp", name="wrong")(relay.sum)
     with pytest.raises(IRError, match=r"test_extension.py:\d+: relay.exp: rule 'wrong' replaces"):
         wrong(IRModule.from_expr(relay.exp(relay.var("x", shape=(3,)))))
     with pytest.raises(IRError, match=r"did you mean 'relay\.exp'"):
@@ -229,7 +231,7 @@ def test_an_onnx_converter_with_a_new_operator():
     with pytest.raises(ModelError, match="unsupported"):
         relay.frontend.from_onnx(model)
     atan = extend.elementwise_operator("demo.atan", reference=np.arctan, compute=te.atan)
-    extend.onnx_converter("Atan")(lambda x: atan(x))
+    extend.onnx_converter("Atan")(atan)
     mod, _ = relay.frontend.from_onnx(model)
     assert_match([run(mod, inputs["x0"])], run_onnxruntime(model, inputs))
     with pytest.raises(stepwell.IRError, match="already has a converter"):
@@ -246,3 +248,13 @@ def test_an_onnx_converter_gets_the_attributes_that_it_names():
     assert_match([run(mod, inputs["x0"])], run_onnxruntime(model, inputs))
     with pytest.raises(ModelError, match="attribute 'dtype' is not supported"):
         relay.frontend.from_onnx(single_op("EyeLike", normal(5, 6), dtype=1)[0])
+
+
+@pytest.mark.parametrize("page", ["relay.md", "extending.md"])
+def test_the_listings_in_the_docs_run(page):
+    text = (Path(__file__).parent.parent / "docs" / page).read_text()
+    names = {"__name__": "listing"}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), names)
+    shapes = [param.checked_type.shape for param in names["mod"]["main"].params]
+    arrays = [normal(*shape) for shape in shapes]
+    assert_match([run(names["mod"], *arrays)], [run(names["mod"], *arrays, kind="debug")])

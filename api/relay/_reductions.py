@@ -39,8 +39,14 @@ def _position(kind: str, x: Tensor, axes: list[int]) -> Tensor:
     return x.apply(relay.ArgReduceOp, kind, axes[0]).astype("int32")
 
 
+def mean_of(x: Tensor, axes: list[int]) -> Tensor:
+    if x.dtype.kind != "f":
+        raise IRError(f"needs floats, not {x.dtype}; cast first")
+    return x.mean(axes)
+
+
 def _variance(x: Tensor, axes: list[int]) -> Tensor:
-    centred = x - x.mean(axes)
+    centred = x - mean_of(x, axes)
     return (centred * centred).mean(axes)
 
 
@@ -48,7 +54,7 @@ sum = _reduction("sum", lambda x, axes: x.reduce("sum", axes))
 prod = _reduction("prod", lambda x, axes: x.reduce("prod", axes))
 max = _reduction("max", lambda x, axes: x.reduce("max", axes))
 min = _reduction("min", lambda x, axes: x.reduce("min", axes))
-mean = _reduction("mean", Tensor.mean)
+mean = _reduction("mean", mean_of)
 variance = _reduction("variance", _variance)
 argmax = _reduction("argmax", lambda x, axes: _position("max", x, axes))
 argmin = _reduction("argmin", lambda x, axes: _position("min", x, axes))

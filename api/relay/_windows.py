@@ -9,6 +9,7 @@ import numpy as np
 from stepwell._relay_expr import Expr, builds, element_type, integers, tensor, weight_tensor
 from stepwell.dialects import relay
 from stepwell.dialects.relay.builder import Tensor
+from stepwell.relay._reductions import mean_of
 from stepwell.support.errors import IRError
 from stepwell.support.window import Window
 
@@ -168,7 +169,8 @@ def global_max_pool2d(data: Expr, layout: str = "NCHW", out_layout: str = "") ->
 
 @builds
 def global_avg_pool2d(data: Expr, layout: str = "NCHW", out_layout: str = "") -> Tensor:
-    return _relaid(_relaid(tensor(data), layout, "NCHW").mean([2, 3]), "NCHW", out_layout or layout)
+    y = mean_of(_relaid(tensor(data), layout, "NCHW"), [2, 3])
+    return _relaid(y, "NCHW", out_layout or layout)
 
 
 @builds
