@@ -64,7 +64,7 @@ def _setting(name: str, value: Any, default: Any) -> Setting:
 
 def _op_class(
     name: str,
-    base: type[relay.RelayOp],
+    base: type[Any],
     members: dict[str, Any],
     inputs: int,
     attrs: Mapping[str, Any],
@@ -113,7 +113,7 @@ def _spliced(
 
 def register(
     name: str,
-    base: type[relay.RelayOp],
+    base: type[Any],
     members: dict[str, Any],
     num_inputs: int,
     attrs: Mapping[str, Any],

@@ -16,7 +16,7 @@ from stepwell._ir_module import IRModule
 from stepwell._scopes import Scoped
 from stepwell.dialects import relay
 from stepwell.dialects.module import TARGET
-from stepwell.lowering.pipelines import PASSES, STEPS, Level, Observer, Options, run_pass
+from stepwell.lowering.pipelines import PASSES, STEPS, Level, Observer, Options, level_of, run_pass
 from stepwell.support.errors import StepwellError, suggest
 
 __all__ = ["Pass", "PassContext", "PrintIR", "Sequential", "from_xdsl", "module_pass"]
@@ -163,6 +163,8 @@ class Sequential(Pass):
     def __init__(
         self, passes: Iterable[Pass | ModulePass] = (), opt_level: int = 0, name: str = "sequential"
     ) -> None:
+        if not isinstance(passes, Iterable):
+            raise StepwellError(f"Sequential takes a list of passes, not {passes!r}")
         self.passes = [p if isinstance(p, Pass) else from_xdsl(p) for p in passes]
 
         def steps(context: PassContext, mod: IRModule | None) -> Iterator[ModulePass]:
@@ -195,6 +197,10 @@ def _python_pass(info: PassInfo, transform: Callable[[IRModule, PassContext], An
                     )
                 changed = result._module.clone()
                 if mod is None:
+                    if level_of(changed) < level_of(op):
+                        raise StepwellError(
+                            f"pass '{info.name}' undoes the lowering so far; add it at 'relay'"
+                        )
                     _inline_weights(changed, result)
                 else:
                     mod._weights = {**mod._weights, **result._weights}

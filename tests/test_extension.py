@@ -69,6 +69,8 @@ def test_a_rewrite_in_a_build_can_add_a_large_constant():
     expected = (data + np.arange(20, dtype=np.float32)) * w
     assert_match([run(mod, data, config=config), run(shift(mod), data)], [expected] * 2)
     assert_match([run(mod, data, config=config, disabled_pass=["shift"])], [data.clip(0) * w])
+    with pytest.raises(StepwellError, match="add it at 'relay'"):
+        run(mod, data, config={"stepwell.add_pass": [("fused", shift)]})
 
 
 def test_a_rewrite_keeps_an_imported_models_weights_and_names():
@@ -201,7 +203,7 @@ def test_an_operator_with_the_default_schedule_and_with_its_own():
 
     checked = {"tir.instrument_bound_checkers": True}
     assert_match([run(mod, data, instruments=[own], config=checked)], [expected])
-    assert "factor 3" in own.text[Level.TE] and "factor 3" not in default.text[Level.TE]
+    assert " by 3" in own.text[Level.TE] and " by 3" not in default.text[Level.TE]
     assert_match([run(IRModule.from_text(str(mod)), data, kind="debug")], [expected])
     with pytest.raises(IRError, match=r"test_extension.py:\d+: demo.row_norm: takes a matrix"):
         norm(relay.var("v", shape=(3,)))
