@@ -17,7 +17,7 @@ from stepwell.support.errors import (
 )
 
 if TYPE_CHECKING:
-    from stepwell import contrib, nd, relay, runtime, target, te, testing, tir, topi, transform
+    from stepwell import contrib, extend, nd, relay, runtime, target, te, testing, tir, topi, transform
     from stepwell._functions import build, lower
     from stepwell._ir_module import IRModule
     from stepwell.runtime.ndarray import cpu, cuda, device, ext_dev
@@ -44,6 +44,7 @@ __all__ = [
     "cuda",
     "device",
     "ext_dev",
+    "extend",
     "lower",
     "nd",
     "placeholder",
