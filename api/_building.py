@@ -1,24 +1,29 @@
 """From a module at any level to native code and parameters."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
 
 from stepwell import reference
-from stepwell.dialects import tir
-from stepwell.dialects.module import target_of
+from stepwell._ir_module import weight_names
+from stepwell._pass_times import PassTimes, Timer
+from stepwell.dialects import relay, tir
+from stepwell.dialects.module import entry_of, target_of
 from stepwell.dialects.types import Array
 from stepwell.lowering.llvm import codegen
-from stepwell.lowering.pipelines import Level, Options, lower
+from stepwell.lowering.pipelines import Level, Observer, Options, lower
+from stepwell.lowering.te_to_tir import TeToTirPass
 from stepwell.runtime import archive
 from stepwell.runtime.executable import Executable
 from stepwell.runtime.library import Library, load_object
 from stepwell.runtime.machine import check_can_run
 from stepwell.runtime.memory import allocate
+from stepwell.runtime.params import fingerprint
 from stepwell.support.errors import IRError, StepwellError
 from stepwell.support.files import PathLike
 from stepwell.targets.target import CpuTarget
@@ -32,6 +37,7 @@ class Build:
     params: dict[str, Array]
     """Views of `param_memory`, which is laid out as the code expects."""
     param_memory: Array
+    pass_times: PassTimes
 
     def load_library(self) -> Library:
         check_can_run(self.interface["target"])
@@ -62,15 +68,55 @@ def native_op(module: ModuleOp) -> tir.LlvmOp:
     return next(op for op in module.ops if isinstance(op, tir.LlvmOp))
 
 
+class _CallResults(Observer):
+    """Notes the shapes of each call's results, which low TIR no longer has."""
+
+    def __init__(self) -> None:
+        self._calls: list[tuple[str, int, list[relay.TensorType]]] = []
+
+    def before_pass(self, step: ModulePass, module: ModuleOp) -> None:
+        if isinstance(step, TeToTirPass):
+            self._calls = [
+                (op.callee.string_value(), len(op.operands), [*map(relay.tensor_type, op.results)])
+                for op in entry_of(module).body.block.ops
+                if isinstance(op, relay.CallOp)
+            ]
+
+    def add_to(self, interface: dict[str, Any]) -> None:
+        if [call[0] for call in self._calls] == [c["kernel"] for c in interface.get("graph", ())]:
+            interface["results"] = [
+                [
+                    {"argument": k, "shape": list(type_.static_shape), "dtype": type_.dtype.name}
+                    for k, type_ in enumerate(types, inputs)
+                ]
+                for _, inputs, types in self._calls
+            ]
+
+
 def build(module: ModuleOp, weights: reference.Weights, options: Options) -> Build:
     """Lowers `module` in place."""
-    lower(module, Level.LLVM, options)
+    timer, results, names = Timer(), _CallResults(), weight_names(module)
+    observers = timer.excluding([*options.observers, results])
+    lower(module, Level.LLVM, replace(options, observers=observers))
     native, target = native_op(module), target_of(module)
     try:
         interface = json.loads(native.interface.data)
         memory, offsets = allocate(interface["memory"]["params"]), dict(interface["params"])
+        results.add_to(interface)
     except (ValueError, KeyError, TypeError):
         raise IRError("the interface of tir.llvm is not as emit-llvm wrote it") from None
+    with timer.timing("(preparing parameters)"):
+        params = _place_params(module, weights, memory, offsets)
+        interface["weights"] = {n: fingerprint(weights[n]) for n in names if n in weights}
+        interface["prepared"] = {n: [a.dtype.str, list(a.shape)] for n, a in params.items()}
+    with timer.timing("(LLVM code generation)"):
+        code = codegen.object_code(native.text.data, target)
+    return Build(target, interface, code, params, memory, timer.times)
+
+
+def _place_params(
+    module: ModuleOp, weights: reference.Weights, memory: Array, offsets: dict[str, int]
+) -> dict[str, Array]:
     params = {}
     for name, array in reference.prepared_params(module, weights):
         if (offset := offsets.pop(name, None)) is not None:
@@ -80,4 +126,4 @@ def build(module: ModuleOp, weights: reference.Weights, options: Options) -> Bui
             params[name][...] = array
     if offsets:
         raise IRError(f"relay.prepare does not define parameter '{min(offsets)}'")
-    return Build(target, interface, codegen.object_code(native.text.data, target), params, memory)
+    return params

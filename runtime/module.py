@@ -1,6 +1,7 @@
 """Compiled models as TVM's scripts see them: `lib["default"](device)` makes an instance."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from stepwell.runtime.archive import read_package
@@ -31,6 +32,11 @@ class ExecutorModule:
         return lambda: measure(self._instance.run_unchecked, number, repeat, min_repeat_ms)
 
 
+def graph_json(manifest: Mapping[str, Any]) -> str:
+    """A model's inputs, outputs and kernel calls."""
+    return json.dumps({key: manifest[key] for key in ("inputs", "outputs", "graph")}, indent=1)
+
+
 class ModelLibrary:
     """A compiled model."""
 
@@ -41,6 +47,10 @@ class ModelLibrary:
         if name != "default":
             raise StepwellError(f"the library has no model '{name}'; use 'default'")
         return self._instantiate
+
+    def get_graph_json(self) -> str:
+        """The inputs, outputs and kernel calls. It describes the code, which does not read it."""
+        return graph_json(self._load().manifest)
 
     def _instantiate(self, device: Device) -> ExecutorModule:
         require_cpu(device)

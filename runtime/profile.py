@@ -1,9 +1,19 @@
-"""Timing each kernel call of a model, where it stands in the run."""
+"""Watching each kernel call of a model where it stands in the run: its time, and its results."""
 
+import ctypes
+import json
+import statistics
 import time
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-from stepwell.runtime.executable import Instance
+import numpy as np
+
+from stepwell.runtime.executable import Array, Instance
+from stepwell.runtime.pool import Addresses
+from stepwell.support.errors import StepwellError
+from stepwell.support.tables import abridged, format_table
 
 
 class KernelCall(NamedTuple):
@@ -24,3 +34,93 @@ def trace_run(instance: Instance) -> list[KernelCall]:
         KernelCall(graph[call]["kernel"], graph[call]["nodes"], begin - origin, end - begin)
         for (call, begin), (_, end) in zip(stamps[::2], stamps[1::2], strict=True)
     ]
+
+
+@dataclass(frozen=True)
+class Profile:
+    runs: list[list[KernelCall]]
+
+    @property
+    def calls(self) -> list[KernelCall]:
+        """Each call in order, with its median time over the runs."""
+        return [
+            same[0]._replace(
+                start=statistics.median(call.start for call in same),
+                seconds=statistics.median(call.seconds for call in same),
+            )
+            for same in zip(*self.runs, strict=True)
+        ]
+
+    def table(self) -> str:
+        """A row for each kernel, slowest first."""
+        kernels: dict[str, list[KernelCall]] = {}
+        for call in (calls := self.calls):
+            kernels.setdefault(call.kernel, []).append(call)
+        total = _seconds(calls)
+
+        def row(name: str, calls: list[KernelCall], nodes: list[str]) -> tuple[object, ...]:
+            share = _seconds(calls) / (total or 1)
+            return f"{_seconds(calls) * 1e6:.1f}", f"{share:.1%}", len(calls), name, abridged(nodes)
+
+        rows = [
+            row(name, own, list(dict.fromkeys(node for call in own for node in call.nodes)))
+            for name, own in sorted(kernels.items(), key=lambda item: -_seconds(item[1]))
+        ]
+        header = ("time (us)", "share", "calls", "kernel", "nodes")
+        return format_table([header, *rows, row("total", calls, [])], ">>><<")
+
+    __str__ = table
+
+    def chrome_trace(self) -> str:
+        """The runs end to end, in the JSON that Perfetto and chrome://tracing open."""
+        events, origin = [], 0.0
+        for number, run in enumerate(self.runs):
+            events += [
+                {
+                    "name": call.kernel,
+                    "ph": "X",
+                    "ts": (origin + call.start) * 1e6,
+                    "dur": call.seconds * 1e6,
+                    "pid": 0,
+                    "tid": 0,
+                    "args": {"run": number, "nodes": call.nodes},
+                }
+                for call in run
+            ]
+            origin += max((call.start + call.seconds for call in run), default=0)
+        return json.dumps({"traceEvents": events, "displayTimeUnit": "ms"})
+
+
+def _seconds(calls: list[KernelCall]) -> float:
+    return sum(call.seconds for call in calls)
+
+
+def profile(instance: Instance, runs: int) -> Profile:
+    """Time `runs` runs, after one to warm up."""
+    if runs < 1:
+        raise StepwellError(f"a profile needs at least 1 run, not {runs}")
+    trace_run(instance)
+    return Profile([trace_run(instance) for _ in range(runs)])
+
+
+def capture_results(instance: Instance) -> list[list[Array]]:
+    """Run once, and copy each call's results before their memory is used again."""
+    if (layouts := instance.executable.manifest.get("results")) is None:
+        raise StepwellError(
+            "the model does not record its kernels' results; compile it again, from TE or above"
+        )
+    captured: list[list[Array]] = []
+
+    def copy(call: int, done: bool, addresses: Addresses) -> None:
+        if done:
+            captured.append([_copied(addresses[r["argument"]], r) for r in layouts[call]])
+
+    with instance.pool.observed(copy):
+        instance.run()
+    return captured
+
+
+def _copied(address: int, layout: Mapping[str, Any]) -> Array:
+    array = np.empty(layout["shape"], layout["dtype"])
+    ctypes.memmove(array.ctypes.data, address, array.nbytes)
+    return array

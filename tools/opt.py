@@ -18,13 +18,22 @@ from xdsl.utils.arg_spec import parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 
 from stepwell import __version__
-from stepwell._building import native_op
 from stepwell._loading import decode_text, load_onnx, load_text
-from stepwell.dialects.module import WEIGHTS, string_attribute, target_of
+from stepwell._pass_times import Timer, format_times
+from stepwell._sources import source
+from stepwell.dialects.module import WEIGHTS, string_attribute
 from stepwell.dialects.text import print_module
 from stepwell.dialects.verify import verify_module
-from stepwell.lowering.llvm.codegen import assembly
-from stepwell.lowering.pipelines import PASSES, PIPELINES, Level, Options, internal_error, lower
+from stepwell.lowering.pipelines import (
+    PASSES,
+    PIPELINES,
+    Level,
+    Observer,
+    Options,
+    _Pipeline,
+    internal_error,
+    lower,
+)
 from stepwell.support.errors import InputError, IRError, StepwellError, suggest
 from stepwell.support.files import read_bytes, write_text
 from stepwell.tools.console import (
@@ -34,6 +43,7 @@ from stepwell.tools.console import (
     refuse_overwriting,
     report_errors,
 )
+from stepwell.tools.options import add_printing_arguments, printer_from
 
 _SEPARATOR = "// -----"
 
@@ -69,6 +79,7 @@ def _parser() -> ArgumentParser:
     )
     parser.add_argument("-o", "--output-file", help="default: standard output")
     add_input_shapes(parser)
+    add_printing_arguments(parser)
     for flag, text in (
         ("--print-debuginfo", "print locations, such as the ONNX node of each op"),
         ("--print-op-generic", "print ops in MLIR's generic form"),
@@ -115,10 +126,23 @@ def _loaders(arguments: argparse.Namespace, context: Context) -> Iterator[Callab
         line += part.count("\n")
 
 
-def _apply(step: ModulePass, context: Context, module: ModuleOp) -> None:
+def _apply(
+    step: ModulePass, context: Context, module: ModuleOp, observers: tuple[Observer, ...]
+) -> None:
+    """Observers see the passes within a pipeline, not the pipeline."""
     original = module.clone()
     try:
-        step.apply(context, module)
+        if isinstance(step, _Pipeline):
+            options = Options(
+                step.target, step.opt_level, check_bounds=step.check_bounds, observers=observers
+            )
+            lower(module, step.until, options)
+        else:
+            for observer in observers:
+                observer.before_pass(step, module)
+            step.apply(context, module)
+            for observer in observers:
+                observer.after_pass(step, module)
     except StepwellError:
         raise
     except Exception as error:
@@ -126,11 +150,12 @@ def _apply(step: ModulePass, context: Context, module: ModuleOp) -> None:
     verify_module(module)
 
 
-def _render(module: ModuleOp, arguments: argparse.Namespace) -> str:
+def _render(
+    module: ModuleOp, arguments: argparse.Namespace, observers: tuple[Observer, ...]
+) -> str:
     if arguments.target != "mlir":
-        lower(module, Level.LLVM, Options())
-        text = native_op(module).text.data
-        return text if arguments.target == "llvm-ir" else assembly(text, target_of(module))
+        lower(module, Level.LLVM, Options(observers=observers))
+        return source(module, "asm" if arguments.target == "asm" else "ll", None, [])
     return print_module(
         module, locations=arguments.print_debuginfo, generic=arguments.print_op_generic
     )
@@ -141,17 +166,24 @@ def _run(arguments: argparse.Namespace) -> None:
     for name, factory in universe.all_dialects.items():
         context.register_dialect(name, factory)
     passes = _parse_passes(arguments.passes, universe.all_passes)
+    if arguments.kernel is not None and not (arguments.print_ir_before or arguments.print_ir_after):
+        raise StepwellError("--kernel filters --print-ir-before and --print-ir-after; add one")
+    printer = printer_from(arguments, sys.stderr, universe.all_passes.keys() - PIPELINES.keys())
+    observers = (timer := Timer()).excluding([printer])
     for load in _loaders(arguments, context):
         try:
             module = load()
             refuse_overwriting(arguments.output_file, string_attribute(module, WEIGHTS))
             for step in passes:
-                _apply(step, context, module)
-            outputs.append(_render(module, arguments))
+                _apply(step, context, module, observers)
+            outputs.append(_render(module, arguments, observers))
         except IRError as error:
             if not arguments.verify_diagnostics:
                 raise
             outputs.append(f"error: {error}\n")
+    printer.exit_pass_ctx()
+    if arguments.print_pass_times:
+        print(format_times(timer.times), file=sys.stderr)
     text = f"{_SEPARATOR}\n".join(outputs)
     if arguments.output_file in (None, "-"):
         sys.stdout.write(text)

@@ -1,5 +1,5 @@
 """Running compiled models."""
 
-from stepwell.contrib import cc, graph_executor, util, utils
+from stepwell.contrib import cc, debug_executor, graph_executor, graph_runtime, util, utils
 
-__all__ = ["cc", "graph_executor", "util", "utils"]
+__all__ = ["cc", "debug_executor", "graph_executor", "graph_runtime", "util", "utils"]

@@ -1,13 +1,17 @@
 """Running a compiled model."""
 
+import json
+from collections.abc import Mapping
+
 from numpy.typing import ArrayLike
 
-from stepwell.runtime.module import ExecutorModule
+from stepwell.runtime.module import ExecutorModule, ModelLibrary
 from stepwell.runtime.ndarray import Device, NDArray
+from stepwell.runtime.params import is_weight, load_param_dict, require_unchanged
 from stepwell.runtime.timing import BenchmarkResult
 from stepwell.support.errors import InputError, StepwellError
 
-__all__ = ["GraphModule"]
+__all__ = ["GraphModule", "create"]
 
 
 class GraphModule:
@@ -24,17 +28,34 @@ class GraphModule:
     def set_input(
         self, key: int | str | None = None, value: ArrayLike | None = None, **params: ArrayLike
     ) -> None:
-        """Copy in an input given by name or position, and any given as keywords."""
+        """Copy in an input given by name or position, and any given as keywords.
+
+        Weights are compiled in. Giving one again is accepted only if it has not changed.
+        """
         if (key is None) != (value is None):
             raise InputError("set_input needs both an input's name or position and its value")
         if key is not None and value is not None:
+            self._set(key, value)
+        self._set_all(params)
+
+    def load_params(self, params_bytes: bytes | bytearray | Mapping[str, ArrayLike]) -> None:
+        """As `set_input`, for bytes from `runtime.save_param_dict`, or arrays by name."""
+        if not isinstance(params_bytes, Mapping):
+            params_bytes = load_param_dict(params_bytes)
+        self._set_all(params_bytes)
+
+    def _set(self, key: int | str, value: ArrayLike) -> None:
+        if is_weight(self._instance.executable, key):
+            require_unchanged(self._instance.executable, str(key), value)
+        else:
             self._instance.set_input(key, value)
-        for name, array in params.items():
-            self._instance.set_input(name, array)
+
+    def _set_all(self, arrays: Mapping[str, ArrayLike]) -> None:
+        for name, array in arrays.items():
+            self._set(name, array)
 
     def run(self, /, **input_dict: ArrayLike) -> None:
-        for name, array in input_dict.items():
-            self._instance.set_input(name, array)
+        self._set_all(input_dict)
         self._instance.run()
 
     def get_output(self, index: int, out: NDArray | None = None) -> NDArray:
@@ -65,3 +86,20 @@ class GraphModule:
     ) -> BenchmarkResult:
         """Time the model on its current inputs; those never set are zeros."""
         return self.module.time_evaluator(func_name, device, number, repeat, min_repeat_ms or 0)()
+
+
+def create(graph_json_str: str, libmod: ModelLibrary, device: Device) -> GraphModule:
+    """An instance from the parts of `graph, lib, params = relay.build(...)`."""
+    if not isinstance(libmod, ModelLibrary):
+        raise StepwellError(
+            f"expected a model from relay.build or runtime.load_module, not {type(libmod).__name__}"
+        )
+    try:
+        graph = json.loads(graph_json_str)
+    except (TypeError, ValueError):
+        graph = None
+    if graph != json.loads(libmod.get_graph_json()):
+        raise StepwellError(
+            "the graph is not the one compiled into the library; pass its get_graph_json() unchanged"
+        )
+    return GraphModule(libmod["default"](device))

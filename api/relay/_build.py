@@ -1,14 +1,19 @@
 """Compiling a module."""
 
+import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stepwell import _building
+from stepwell import _building, _kernels
 from stepwell._ir_module import IRModule
-from stepwell.runtime.module import ModelLibrary
+from stepwell._sources import Snapshots
+from stepwell.lowering.pipelines import Level
+from stepwell.runtime.module import ModelLibrary, graph_json
+from stepwell.runtime.ndarray import NDArray
 from stepwell.support.errors import InputError, StepwellError, suggest
 from stepwell.support.files import PathLike
 from stepwell.target import Target
@@ -16,11 +21,41 @@ from stepwell.transform import PassContext
 
 
 class BuiltModel(ModelLibrary):
-    """What `relay.build` returns: run it through `GraphModule`, or save it."""
+    """What `relay.build` returns: run it through `GraphModule`, look inside it, or save it."""
 
-    def __init__(self, built: _building.Build) -> None:
+    def __init__(self, built: _building.Build, levels: Snapshots) -> None:
         super().__init__(functools.cache(built.load))
-        self._built = built
+        self._built, self._levels = built, levels
+
+    def __iter__(self) -> Iterator[Any]:
+        """Older scripts write `graph, lib, params = relay.build(...)`."""
+        return iter((self.get_graph_json(), self.get_lib(), self.get_params()))
+
+    def get_graph_json(self) -> str:
+        return graph_json(self._built.interface)
+
+    def get_lib(self) -> Self:
+        """The code and its parameters are one object."""
+        return self
+
+    def get_params(self) -> dict[str, NDArray]:
+        """Copies of the parameters as the kernels read them: folded, transposed and packed."""
+        return {name: NDArray(array.copy()) for name, array in self._built.params.items()}
+
+    def get_source(self, fmt: str = "ll", kernel: str | None = None) -> str:
+        """The model as "relay", "fused", "te", "tir", "low-tir", "ll" or "asm".
+
+        `kernel` cuts it down to one kernel, by its name or that of an ONNX node in it.
+        """
+        return self._levels.source(fmt, kernel)
+
+    def get_kernels(self) -> dict[str, list[str]]:
+        """Each kernel's name, in the order of first use, and the ONNX nodes that it computes."""
+        return _kernels.nodes_by_kernel(_kernels.calls_in(self._levels.modules[Level.LLVM]))
+
+    def get_pass_times(self) -> list[tuple[str, float]]:
+        """Each pass's name and seconds, in the order that they ran."""
+        return list(self._built.pass_times)
 
     def export_library(self, file_name: PathLike) -> None:
         """Write an archive (.tar) or a shared library (.so), for `runtime.load_module`."""
@@ -45,5 +80,7 @@ def build(
         if name not in weights:
             raise InputError(f"the model has no weight '{name}'" + suggest(name, weights))
         weights[name] = np.asarray(array)
-    options = PassContext.current()._options(str(chosen))
-    return BuiltModel(_building.build(ir_mod._module.clone(), weights, options))
+    module = ir_mod._module.clone()
+    options, levels = PassContext.current()._options(str(chosen)), Snapshots()
+    options = dataclasses.replace(options, observers=(*options.observers, levels))
+    return BuiltModel(_building.build(module, weights, options), levels)

@@ -1,0 +1,122 @@
+"""A module's text at each level of its lowering: all of it, or one kernel's."""
+
+import functools
+import json
+from collections.abc import Callable
+
+from xdsl.dialects.builtin import ModuleOp
+
+from stepwell import _kernels
+from stepwell._building import native_op
+from stepwell.dialects.module import target_of
+from stepwell.dialects.text import print_module
+from stepwell.lowering.llvm.codegen import assembly
+from stepwell.lowering.pipelines import Level, Observer, level_of
+from stepwell.support.errors import StepwellError, suggest
+from stepwell.support.files import write_text
+
+FORMATS = {
+    "relay": Level.RELAY,
+    "fused": Level.FUSED,
+    "te": Level.TE,
+    "tir": Level.TIR,
+    "low-tir": Level.LOW_TIR,
+    "ll": Level.LLVM,
+    "asm": Level.LLVM,
+}
+
+
+def _native_text(module: ModuleOp, fmt: str) -> str:
+    text = native_op(module).text.data
+    return assembly(text, target_of(module)) if fmt == "asm" else text
+
+
+def source(module: ModuleOp, fmt: str, kernel: str | None, calls: _kernels.Calls) -> str:
+    """`calls` may be from later in the lowering: an unfused module has no kernels to look in."""
+    if kernel is None:
+        return _native_text(module, fmt) if fmt in ("ll", "asm") else print_module(module)
+    if (level := level_of(module)) is Level.RELAY:
+        ops = _kernels.ops_of_nodes(module, [kernel])
+        if not ops or any(kernel == name for name, _ in calls):
+            nodes = {node for nodes in _kernels.select(calls, kernel).values() for node in nodes}
+            ops = _kernels.ops_of_nodes(module, nodes)
+        return _kernels.print_ops(ops)
+    kernels = _kernels.select(calls, kernel)
+    if level is not Level.LLVM:
+        comment, text = "//", _kernels.cut_ir(module, kernels)
+    elif fmt == "asm":
+        comment, text = "#", _kernels.cut_assembly(_native_text(module, fmt), kernels)
+    else:
+        comment, text = ";", _kernels.cut_llvm(_native_text(module, fmt), kernels)
+    headings = (f"{comment} {name}: nodes {json.dumps(nodes)}\n" for name, nodes in kernels.items())
+    return "".join(headings) + text
+
+
+class KernelFilter:
+    """Hands out text during a lowering. What needs a kernel's name waits until fusion gives it."""
+
+    def __init__(self, kernel: str | None) -> None:
+        self._kernel = kernel
+        self._waiting: list[tuple[ModuleOp, str, Callable[[str], None]]] = []
+
+    def show(self, module: ModuleOp, fmt: str, write: Callable[[str], None]) -> None:
+        self.catch_up(module)
+        if self._kernel is not None and level_of(module) is Level.RELAY:
+            if self._waiting or not _kernels.ops_of_nodes(module, [self._kernel]):
+                self._waiting.append((module.clone(), fmt, write))
+                return
+        calls = [] if self._kernel is None else _kernels.calls_in(module)
+        write(source(module, fmt, self._kernel, calls))
+
+    def catch_up(self, module: ModuleOp) -> None:
+        if self._waiting and level_of(module) is not Level.RELAY:
+            self._write_waiting(_kernels.calls_in(module))
+
+    def finish(self) -> None:
+        """Text that still waits is for a name that never appeared, which is an error."""
+        self._write_waiting([])
+
+    def _write_waiting(self, calls: _kernels.Calls) -> None:
+        waiting, self._waiting = self._waiting, []
+        for module, fmt, write in waiting:
+            write(source(module, fmt, self._kernel, calls))
+
+
+class Snapshots(Observer):
+    """Keeps a copy of the module at each level, which costs far less than printing it."""
+
+    def __init__(self) -> None:
+        self.modules: dict[Level, ModuleOp] = {}
+
+    def at_level(self, level: Level, module: ModuleOp) -> None:
+        self.modules[level] = module.clone()
+
+    def source(self, fmt: str, kernel: str | None) -> str:
+        fmt = {"": "ll", "s": "asm"}.get(fmt, fmt)
+        known = [name for name, level in FORMATS.items() if level in self.modules]
+        if fmt not in known:
+            raise StepwellError(f"there is no source in format '{fmt}'" + suggest(fmt, known))
+        calls = _kernels.calls_in(self.modules[Level.LLVM])
+        return source(self.modules[FORMATS[fmt]], fmt, kernel, calls)
+
+
+class Dumper(Observer):
+    """Writes each format to `STEM.FORMAT.mlir`, `STEM.ll` or `STEM.asm` as soon as it exists."""
+
+    def __init__(self, formats: list[str], stem: str, kernel: str | None = None) -> None:
+        for fmt in formats:
+            if fmt not in FORMATS:
+                raise StepwellError(f"unknown --dump-code format '{fmt}'" + suggest(fmt, FORMATS))
+        self._formats, self._stem, self._filter = formats, stem, KernelFilter(kernel)
+
+    def check_reachable(self, module: ModuleOp, name: str) -> None:
+        for fmt in self._formats:
+            if FORMATS[fmt] < level_of(module):
+                raise StepwellError(f"cannot dump {fmt}: {name} is already below that level")
+
+    def at_level(self, level: Level, module: ModuleOp) -> None:
+        self._filter.catch_up(module)
+        for fmt in self._formats:
+            if FORMATS[fmt] is level:
+                path = f"{self._stem}.{fmt}" + ("" if level is Level.LLVM else ".mlir")
+                self._filter.show(module, fmt, functools.partial(write_text, path))

@@ -1,0 +1,155 @@
+"""Loading and compiling. The compiler is imported on first use, so a package runs without it."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stepwell.driver.tvmc._running import TVMCPackage
+from stepwell.runtime.ndarray import NDArray
+from stepwell.support.errors import InputError, ModelError, StepwellError, suggest
+from stepwell.support.files import PathLike, check_writable
+
+if TYPE_CHECKING:
+    from stepwell._ir_module import IRModule
+    from stepwell.target import Target
+
+_UNSUPPORTED = {
+    "tuning_records": "schedules are computed from the target, so leave it out",
+    "cross": "another platform's package holds an object, which needs no linker; leave it out",
+    "cross_options": "another platform's package holds an object, which needs no linker",
+    "desired_layout": "relay-pack-layouts chooses layouts, so leave it out",
+    "pass_context_configs": "pass a mapping as `config`",
+}
+
+
+class TVMCModel:
+    """A module and its weights. `model_path` names a file that `save` wrote."""
+
+    def __init__(
+        self,
+        mod: IRModule | None = None,
+        params: Mapping[str, ArrayLike] | None = None,
+        model_path: PathLike | None = None,
+    ) -> None:
+        from stepwell._ir_module import IRModule, weight_names
+        from stepwell._loading import load_model
+
+        if mod is None and params is None and model_path is not None:
+            if Path(model_path).suffix != ".mlir":
+                raise ModelError(f"'{model_path}' is not an .mlir file from save; use tvmc.load")
+            mod = IRModule(*load_model(model_path, {}))
+        elif not isinstance(mod, IRModule) or model_path is not None:
+            raise ModelError("a TVMCModel needs either an IRModule, or only a model_path")
+        self.mod = mod
+        if params is None:
+            params = {n: NDArray(mod._weights[n].copy()) for n in weight_names(mod._module)}
+        self.params = dict(params)
+
+    def _with_params(self) -> IRModule:
+        """A copy of the module, whose weights are `params` and no longer those of a file."""
+        from stepwell._ir_module import IRModule
+        from stepwell.dialects.module import WEIGHTS
+
+        module, weights = self.mod._module.clone(), dict(self.mod._weights)
+        for name, array in self.params.items():
+            if name not in weights:
+                raise InputError(f"the model has no weight '{name}'" + suggest(name, weights))
+            weights[name] = np.asarray(array)
+        module.attributes.pop(WEIGHTS, None)
+        return IRModule(module, weights)
+
+    def save(self, model_path: PathLike) -> None:
+        """Write IR text, with the weights beside it."""
+        if Path(model_path).suffix != ".mlir":
+            raise StepwellError(f"cannot save to '{model_path}': the name must end in .mlir")
+        self._with_params().save(model_path)
+
+    def summary(self) -> None:
+        print(self.mod)
+
+
+def load(
+    path: PathLike,
+    model_format: str | None = None,
+    shape_dict: Mapping[str, Sequence[int]] | None = None,
+) -> TVMCModel:
+    """Import an ONNX model, or IR text from an .mlir file."""
+    from stepwell._ir_module import IRModule
+    from stepwell._loading import load_model, load_onnx
+
+    if model_format not in (None, "onnx"):
+        raise ModelError(
+            f"model format '{model_format}' is not supported; export the model to ONNX"
+        )
+    if shape_dict is not None and not isinstance(shape_dict, Mapping):
+        raise InputError(f"shape_dict must map input names to shapes, but is {shape_dict!r}")
+    module, weights = (load_onnx if model_format else load_model)(path, shape_dict or {})
+    return TVMCModel(IRModule(module, dict(weights)))
+
+
+def compile(
+    tvmc_model: TVMCModel,
+    target: str | Target = "llvm",
+    opt_level: int = 3,
+    *,
+    package_path: PathLike | None = None,
+    output_format: str = "so",
+    dump_code: str | Iterable[str] | None = None,
+    target_host: str | Target | None = None,
+    disabled_pass: Iterable[str] | None = None,
+    config: Mapping[str, object] | None = None,
+    instruments: Sequence[Any] | None = None,
+    print_pass_times: bool = False,
+    print_ir_before: Iterable[str] | None = None,
+    print_ir_after: Iterable[str] | None = None,
+    **unsupported: object,
+) -> TVMCPackage:
+    """Write an archive. With no `package_path` it is temporary, and lasts as long as the result."""
+    from stepwell._building import build
+    from stepwell._pass_times import format_times
+    from stepwell._sources import Dumper
+    from stepwell.instrument import PassPrintingInstrument
+    from stepwell.target import Target
+    from stepwell.transform import PassContext
+
+    for name, value in unsupported.items():
+        if name not in _UNSUPPORTED:
+            raise StepwellError(f"tvmc.compile has no option '{name}'")
+        if value is not None:
+            raise StepwellError(f"{name} is not supported: {_UNSUPPORTED[name]}")
+    if output_format != "so":
+        raise StepwellError(f"output format '{output_format}' is not supported; use 'so'")
+    if not isinstance(tvmc_model, TVMCModel):
+        raise StepwellError(f"expected the result of tvmc.load, not {type(tvmc_model).__name__}")
+    folder = None
+    if package_path is None:
+        folder = tempfile.TemporaryDirectory(prefix="stepwell-")
+        package_path = Path(folder.name, "model_package.tar")
+    check_writable(package_path)
+    formats = dump_code.split(",") if isinstance(dump_code, str) else dump_code or ()
+    dumper = Dumper([fmt.strip() for fmt in formats if fmt], os.fspath(package_path))
+    printer = PassPrintingInstrument(print_ir_before, print_ir_after)
+    printer._refuse_unknown()
+    model = tvmc_model._with_params()
+    dumper.check_reachable(model._module, "the model")
+    with PassContext(
+        opt_level, disabled_pass=disabled_pass, config=config, instruments=instruments
+    ) as context:
+        options = context._options(str(Target(target, target_host)))
+        options = dataclasses.replace(options, observers=(*options.observers, printer, dumper))
+        built = build(model._module, model._weights, options)
+    printer.exit_pass_ctx()
+    built.save(package_path)
+    if print_pass_times:
+        print(format_times(built.pass_times))
+    package = TVMCPackage(package_path)
+    package._folder = folder
+    return package

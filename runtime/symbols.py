@@ -1,0 +1,50 @@
+"""The symbols that native code imports, from 64-bit little-endian ELF or Mach-O."""
+
+import struct
+from collections.abc import Iterator
+
+_SHT_SYMTAB, _SHT_DYNSYM, _STB_WEAK = 2, 11, 2
+_LC_SYMTAB, _N_UNDEFINED_EXTERNAL = 2, 1
+
+
+def imported_symbols(code: bytes) -> list[str]:
+    """Those that must be found for the code to load. Raises ValueError if it cannot be read."""
+    try:
+        if code.startswith(b"\x7fELF\x02\x01"):
+            return sorted(set(_elf_imports(code)))
+        if code.startswith(b"\xcf\xfa\xed\xfe"):
+            return sorted(set(_mach_o_imports(code)))
+    except (struct.error, IndexError):
+        raise ValueError("its symbol table is cut short") from None
+    raise ValueError("its code is neither ELF nor Mach-O")
+
+
+def _string(code: bytes, start: int) -> str:
+    return code[start : code.index(0, start)].decode(errors="replace")
+
+
+def _elf_imports(code: bytes) -> Iterator[str]:
+    table, entry_size, count = struct.unpack_from("<Q10xHH", code, 0x28)
+    sections = [
+        struct.unpack_from("<4xI16xQQI", code, table + k * entry_size) for k in range(count)
+    ]
+    wanted = _SHT_DYNSYM if any(kind == _SHT_DYNSYM for kind, *_ in sections) else _SHT_SYMTAB
+    for kind, start, size, strings in sections:
+        if kind == wanted:
+            for name, info, section in struct.iter_unpack("<IBxH16x", code[start : start + size]):
+                if name and not section and info >> 4 != _STB_WEAK:
+                    yield _string(code, sections[strings][1] + name)
+
+
+def _mach_o_imports(code: bytes) -> Iterator[str]:
+    position = 32
+    for _ in range(struct.unpack_from("<I", code, 16)[0]):
+        command, size = struct.unpack_from("<II", code, position)
+        if size < 8:
+            raise ValueError("a load command has no size")
+        if command == _LC_SYMTAB:
+            start, count, strings = struct.unpack_from("<III", code, position + 8)
+            for name, kind in struct.iter_unpack("<IB11x", code[start : start + 16 * count]):
+                if kind == _N_UNDEFINED_EXTERNAL:
+                    yield _string(code, strings + name).removeprefix("_")
+        position += size

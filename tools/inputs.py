@@ -1,0 +1,81 @@
+"""The arrays that a command runs a model on: read from a file, or made up."""
+
+import argparse
+import io
+import warnings
+import zipfile
+import zlib
+from collections.abc import Sequence
+from tokenize import TokenError
+
+import numpy as np
+
+from stepwell.runtime.executable import Array, TensorInfo
+from stepwell.runtime.inputs import FILL_MODES, made_up
+from stepwell.support.errors import InputError, StepwellWarning, suggest
+from stepwell.support.files import open_for_reading
+
+
+def add_input_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-i", "--inputs", help="an .npz of arrays named as the inputs, or an .npy for the only one"
+    )
+    parser.add_argument(
+        "--fill-mode", choices=FILL_MODES, help="make up the inputs that are not given"
+    )
+
+
+class Inputs:
+    """Reads the file at once, so that a mistake in it shows before a model is compiled."""
+
+    def __init__(self, path: str | None, fill_mode: str | None, seed: int = 0) -> None:
+        self._path, self._fill_mode, self._seed = path, fill_mode, seed
+        self._given = {} if path is None else _read_arrays(path)
+
+    def arrays_for(self, tensors: Sequence[TensorInfo]) -> list[Array]:
+        """An array for each tensor, of its shape and type."""
+        given, path, by_name = self._given, self._path, {tensor.name: tensor for tensor in tensors}
+        names = ", ".join(f"'{name}'" for name in by_name)
+        if isinstance(given, np.ndarray):
+            if len(tensors) != 1:
+                raise InputError(
+                    f"'{path}' holds one array, but the model's inputs are [{names}]; use an .npz"
+                )
+            given = {tensors[0].name: given}
+        for name, array in given.items():
+            if name not in by_name:
+                raise InputError(f"the model has no input '{name}'" + suggest(name, by_name))
+            by_name[name].check(array)
+        missing = [tensor for tensor in tensors if tensor.name not in given]
+        if missing and self._fill_mode is None:
+            if path is not None:
+                raise InputError(
+                    f"'{path}' has no array '{missing[0].name}'; add it, or pass --fill-mode"
+                )
+            warnings.warn(
+                f"no --inputs were given, so {names} will be random", StepwellWarning, stacklevel=1
+            )
+        arrays = given | made_up(missing, self._fill_mode or "random", self._seed)
+        with np.errstate(over="ignore"):
+            return [np.asarray(arrays[tensor.name], tensor.dtype) for tensor in tensors]
+
+
+def _read_arrays(path: str) -> dict[str, Array] | Array:
+    with open_for_reading(path, InputError) as stream:
+        try:
+            loaded = np.load(io.BytesIO(stream.read()), allow_pickle=False)
+            return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
+        except (
+            ValueError,
+            EOFError,
+            OSError,
+            zipfile.BadZipFile,
+            zlib.error,
+            SyntaxError,
+            TokenError,
+            TypeError,
+        ):
+            raise InputError(
+                f"'{path}' is not an .npz or .npy file of numeric arrays, or is damaged; "
+                "write one with numpy.savez"
+            ) from None
