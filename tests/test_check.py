@@ -7,6 +7,7 @@ from xdsl.dialects import arith
 from xdsl.rewriter import Rewriter
 
 from stepwell.dialects import relay, tir
+from stepwell.dialects.locations import node_names
 from stepwell.dialects.module import functions
 from stepwell.lowering.operators import DEFINITIONS
 from stepwell.lowering.pipelines import PASSES, Level, Options, lower
@@ -50,9 +51,9 @@ def plant(monkeypatch, name, spoil):
     monkeypatch.setattr(PASSES[name], "apply", wrong)
 
 
-def swap(old, new):
+def swap(old, new, node=None):
     def spoil(op):
-        if isinstance(op, old):
+        if isinstance(op, old) and node in (None, *node_names(op.location)):
             (replacement := new(*op.operands)).location = op.location
             Rewriter.replace_op(op, replacement)
 
@@ -72,7 +73,7 @@ def test_right_code_passes(check, tmp_path):
         ("relay-fold-scales", swap(relay.ReluOp, relay.AbsOp), "(nodes 'conv', 'bn', 'relu2')"),
         (
             "relay-propagate-layouts",
-            swap(relay.DivideOp, relay.MultiplyOp),
+            swap(relay.DivideOp, relay.MultiplyOp, "globalaveragepool4"),
             "fused_reduce_multiply (nodes 'globalaveragepool4')",
         ),
         (
@@ -87,7 +88,8 @@ def test_a_wrong_rewrite_is_named(check, monkeypatch, name, spoil, kernel):
     plant(monkeypatch, name, spoil)
     status, text = check()
     assert status == 1
-    assert "output_0 differs in" in text and f"first pass: {name}\n" in text and kernel in text
+    assert "output_0 differs in" in text and f"first pass: {name}\n" in text
+    assert kernel in text
     assert check("--disabled-pass", name)[0] == 0
 
 
@@ -108,13 +110,17 @@ def test_a_wrong_required_pass_clears_the_definitions(check, monkeypatch):
     assert "tir-flatten" in text and "relay-to-te" not in text
 
 
-def test_an_access_out_of_bounds_is_traced_to_its_pass(check, monkeypatch):
+@pytest.mark.parametrize(
+    ("distance", "flags", "failure"), [(1, ["--check-bounds"], "outside"), (2**50, [], "crashed")]
+)
+def test_a_stray_access_is_traced_to_its_pass(check, monkeypatch, distance, flags, failure):
     def shift(op):
         if isinstance(op, tir.LoadOp) and op.buffer.name_hint == "in0":
-            op.set_indices([op.indices[0] + 1, *op.indices[1:]])
+            op.set_indices([*op.indices[:-1], op.indices[-1] + distance])
 
     plant(monkeypatch, "tir-partition-loops", shift)
-    status, text = check("--check-bounds")
+    status, text = check(*flags)
+    assert failure in text
     assert status == 1 and "the run failed" in text and "first pass: tir-partition-loops" in text
 
 
@@ -145,7 +151,7 @@ def test_only_floats_get_a_tolerance():
         single_op("Div", ints(7, -7, 7), ints(2, 2, -1), variable=2),
         single_op("Max", np.uint8([200, 3]), np.uint8([100, 250]), variable=2),
         single_op("Cast", floats(200.5, 3.9), to=onnx.TensorProto.UINT8),
-        single_op("Gather", normal(4, 2), ints(3, -1, 0), variable=2),
+        single_op("Gather", normal(4, 2), ints(3, -1, 0)),
         single_op("Concat", normal(2, 2), normal(2, 3), axis=1, variable=2),
     ],
     ids=lambda case: case[0].graph.node[0].op_type,

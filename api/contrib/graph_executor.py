@@ -100,6 +100,6 @@ def create(graph_json_str: str, libmod: ModelLibrary, device: Device) -> GraphMo
         graph = None
     if graph != json.loads(libmod.get_graph_json()):
         raise StepwellError(
-            "the graph is not the one compiled into the library; pass its get_graph_json() unchanged"
+            "the graph is not the one compiled into the library; pass its get_graph_json()"
         )
     return GraphModule(libmod["default"](device))

@@ -22,24 +22,15 @@ from stepwell.lowering.pipelines import STEPS, Level, Observer, Options, lower, 
 from stepwell.lowering.relay_to_te import RelayToTePass
 from stepwell.passes.relay.fuse_ops import FuseOpsPass
 from stepwell.passes.tir.check_bounds import CheckBoundsPass
-from stepwell.runtime.executable import Instance
-from stepwell.runtime.profile import capture_results
-from stepwell.support.errors import IRError, RunError
+from stepwell.support.errors import IRError
 from stepwell.tools.checking.compare import difference
 from stepwell.tools.checking.graphs import Sample, calls_of, first_departure
+from stepwell.tools.checking.isolation import Run, run_isolated
 from stepwell.tools.checking.stages import run_stages
 
 _OPTIONAL = {
     step.run.name for steps in STEPS.values() for step in steps if step.from_level is not None
 } - {CheckBoundsPass.name}
-
-
-@dataclass(frozen=True)
-class Run:
-    outputs: list[Array]
-    results: list[list[Array]]
-    """Each kernel call's, as far as the run got."""
-    failure: str | None = None
 
 
 @dataclass(frozen=True)
@@ -92,14 +83,7 @@ class Checker:
 
     def _compile_and_run(self, fused: ModuleOp, steps: Sequence[ModulePass]) -> Run:
         built = build(fused.clone(), self._sample.weights, _Exactly(steps=tuple(steps)))
-        instance, results = Instance(executable := built.load()), list[list[Array]]()
-        for position, array in enumerate(self._sample.inputs):
-            instance.set_input(position, array)
-        try:
-            results = capture_results(instance)
-        except RunError as error:
-            return Run([], results, str(error))
-        return Run([instance.output(k) for k in range(len(executable.outputs))], results)
+        return run_isolated(built.load(), self._sample.inputs)
 
     def diagnose(self) -> Fault:
         """Only for a model whose full build is wrong."""
@@ -185,7 +169,7 @@ class Checker:
                 run_pass(FuseOpsPass(max_ops=1), module := before.clone(), Options(), before)
                 run = self._compile_and_run(module, self._steps_with(0))
                 if call := self._first_call(module, run):
-                    return [op.name for op in call.function.body.ops][-2]
+                    return str([op.name for op in call.function.body.ops][-2])
         return None
 
     def _effective(self) -> Iterator[str]:

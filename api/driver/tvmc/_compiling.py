@@ -53,7 +53,7 @@ class TVMCModel:
             params = {n: NDArray(mod._weights[n].copy()) for n in weight_names(mod._module)}
         self.params = dict(params)
 
-    def _with_params(self) -> IRModule:
+    def _current_module(self) -> IRModule:
         """A copy of the module, whose weights are `params` and no longer those of a file."""
         from stepwell._ir_module import IRModule
         from stepwell.dialects.module import WEIGHTS
@@ -70,7 +70,7 @@ class TVMCModel:
         """Write IR text, with the weights beside it."""
         if Path(model_path).suffix != ".mlir":
             raise StepwellError(f"cannot save to '{model_path}': the name must end in .mlir")
-        self._with_params().save(model_path)
+        self._current_module().save(model_path)
 
     def summary(self) -> None:
         print(self.mod)
@@ -138,7 +138,7 @@ def compile(
     dumper = Dumper([fmt.strip() for fmt in formats if fmt], os.fspath(package_path))
     printer = PassPrintingInstrument(print_ir_before, print_ir_after)
     printer._refuse_unknown()
-    model = tvmc_model._with_params()
+    model = tvmc_model._current_module()
     dumper.check_reachable(model._module, "the model")
     with PassContext(
         opt_level, disabled_pass=disabled_pass, config=config, instruments=instruments
