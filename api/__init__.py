@@ -17,7 +17,21 @@ from stepwell.support.errors import (
 )
 
 if TYPE_CHECKING:
-    from stepwell import contrib, extend, nd, relay, runtime, target, te, testing, tir, topi, transform
+    from stepwell import (
+        contrib,
+        driver,
+        extend,
+        instrument,
+        nd,
+        relay,
+        runtime,
+        target,
+        te,
+        testing,
+        tir,
+        topi,
+        transform,
+    )
     from stepwell._functions import build, lower
     from stepwell._ir_module import IRModule
     from stepwell.runtime.ndarray import cpu, cuda, device, ext_dev
@@ -43,8 +57,10 @@ __all__ = [
     "create_schedule",
     "cuda",
     "device",
+    "driver",
     "ext_dev",
     "extend",
+    "instrument",
     "lower",
     "nd",
     "placeholder",

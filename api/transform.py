@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -81,6 +81,20 @@ class PassContext(Scoped):
             known = [*_TVM_PASSES, *PASSES, *_created_names]
             raise StepwellError(f"unknown pass '{name}'" + suggest(name, known))
         self._options(None)
+
+    def __enter__(self) -> Self:
+        self._tell_instruments("enter_pass_ctx")
+        return super().__enter__()
+
+    def __exit__(self, *exception: object) -> None:
+        super().__exit__(*exception)
+        if exception[0] is None:
+            self._tell_instruments("exit_pass_ctx")
+
+    def _tell_instruments(self, event: str) -> None:
+        for instrument in self.instruments:
+            if (hook := getattr(instrument, event, None)) is not None:
+                hook()
 
     @classmethod
     def current(cls) -> PassContext:

@@ -1,5 +1,3 @@
-"""Loading and running compiled models. Needs only NumPy, unless an archive holds a bare object."""
+from stepwell.runtime.params import load_param_dict, save_param_dict
 
-from stepwell.runtime.module import enabled, load_module
-
-__all__ = ["enabled", "load_module"]
+__all__ = ["enabled", "load_module", "load_param_dict", "save_param_dict"]

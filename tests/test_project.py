@@ -1,11 +1,11 @@
 """The project's own bookkeeping: every op and pass is registered, tested and documented."""
 
+import importlib
 import re
 from pathlib import Path
 
 import pytest
 
-import stepwell
 from stepwell.dialects import relay, te, tir
 from stepwell.lowering.operators import DEFINITIONS
 from stepwell.lowering.pipelines import PASSES, PIPELINES
@@ -52,9 +52,12 @@ def test_every_relay_op_has_a_meaning_and_a_definition():
 
 
 def test_the_public_names_are_documented():
-    modules = [stepwell, stepwell.relay, stepwell.relay.frontend, stepwell.contrib.graph_executor]
-    modules += [stepwell.nd, stepwell.runtime, stepwell.target, stepwell.transform]
-    names = [name for module in modules for name in module.__all__ if getattr(module, name)]
+    paths = [path.relative_to(ROOT / "api").with_suffix("") for path in ROOT.glob("api/**/*.py")]
+    parts = [[part for part in path.parts if part != "__init__"] for path in paths] + [["runtime"]]
+    public = [".".join(["stepwell", *p]) for p in parts if not any(x.startswith("_") for x in p)]
+    modules = list(map(importlib.import_module, public))
+    names = [name for module in modules for name in module.__all__ if hasattr(module, name)]
+    assert len(names) == sum(len(module.__all__) for module in modules)
     pages = "\n".join(path.read_text() for path in ROOT.glob("docs/*.md"))
     assert not missing_from(pages, names)
 

@@ -5,7 +5,6 @@ import functools
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from stepwell import _building, _kernels
@@ -14,7 +13,7 @@ from stepwell._sources import Snapshots
 from stepwell.lowering.pipelines import Level
 from stepwell.runtime.module import ModelLibrary, graph_json
 from stepwell.runtime.ndarray import NDArray
-from stepwell.support.errors import InputError, StepwellError, suggest
+from stepwell.support.errors import StepwellError
 from stepwell.support.files import PathLike
 from stepwell.target import Target
 from stepwell.transform import PassContext
@@ -69,18 +68,14 @@ def build(
     *,
     params: Mapping[str, ArrayLike] | None = None,
 ) -> BuiltModel:
-    """Compile for `target`, by default this CPU. `params` replace the module's weights by name."""
+    """Compile for `target`, by default this CPU. `params` replace weights or bind inputs."""
     if not isinstance(ir_mod, IRModule):
         raise StepwellError(
-            f"expected the module from relay.frontend.from_onnx, not {type(ir_mod).__name__}"
+            "expected an IRModule, from relay.frontend.from_onnx or IRModule.from_expr, not "
+            f"{type(ir_mod).__name__}"
         )
     chosen = Target(target or Target.current() or "llvm", target_host)
-    weights = dict(ir_mod._weights)
-    for name, array in (params or {}).items():
-        if name not in weights:
-            raise InputError(f"the model has no weight '{name}'" + suggest(name, weights))
-        weights[name] = np.asarray(array)
-    module = ir_mod._module.clone()
+    module, weights = ir_mod._with_params(params)
     options, levels = PassContext.current()._options(str(chosen)), Snapshots()
     options = dataclasses.replace(options, observers=(*options.observers, levels))
     return BuiltModel(_building.build(module, weights, options), levels)

@@ -9,12 +9,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from stepwell.driver.tvmc._running import TVMCPackage
 from stepwell.runtime.ndarray import NDArray
-from stepwell.support.errors import InputError, ModelError, StepwellError, suggest
+from stepwell.support.errors import InputError, ModelError, StepwellError
 from stepwell.support.files import PathLike, check_writable
 
 if TYPE_CHECKING:
@@ -58,11 +57,7 @@ class TVMCModel:
         from stepwell._ir_module import IRModule
         from stepwell.dialects.module import WEIGHTS
 
-        module, weights = self.mod._module.clone(), dict(self.mod._weights)
-        for name, array in self.params.items():
-            if name not in weights:
-                raise InputError(f"the model has no weight '{name}'" + suggest(name, weights))
-            weights[name] = np.asarray(array)
+        module, weights = self.mod._with_params(self.params)
         module.attributes.pop(WEIGHTS, None)
         return IRModule(module, weights)
 
