@@ -9,26 +9,17 @@ from xdsl.dialects.builtin import ModuleOp
 
 from stepwell import _building
 from stepwell._ir_module import IRModule
+from stepwell._sources import Snapshots
 from stepwell.dialects.module import ARGUMENTS, entry_of
-from stepwell.dialects.text import print_module
 from stepwell.lowering import pipelines
-from stepwell.lowering.llvm import codegen
 from stepwell.lowering.pipelines import Level
 from stepwell.runtime.function import Function
-from stepwell.support.errors import StepwellError, suggest
+from stepwell.support.errors import StepwellError
 from stepwell.support.files import PathLike, atomic_write, write_text
 from stepwell.target import Target
 from stepwell.te._function import to_module
 from stepwell.te._schedule import Schedule
 from stepwell.transform import PassContext
-
-_SOURCES = {
-    "te": Level.TE,
-    "tir": Level.TIR,
-    "low-tir": Level.LOW_TIR,
-    "ll": Level.LLVM,
-    "asm": Level.LLVM,
-}
 
 
 def _module(inputs: Any, args: Sequence[Any] | None, name: str, binds: Any) -> ModuleOp:
@@ -63,32 +54,16 @@ def lower(
     return IRModule(module, {})
 
 
-class _Snapshots(pipelines.Observer):
-    def __init__(self) -> None:
-        self.modules: dict[Level, ModuleOp] = {}
-
-    def at_level(self, level: Level, module: ModuleOp) -> None:
-        self.modules[level] = module.clone()
-
-
 class BuiltFunction(Function):
     """What `stepwell.build` returns. Call it with an array for each argument."""
 
-    def __init__(self, built: _building.Build, levels: dict[Level, ModuleOp]) -> None:
+    def __init__(self, built: _building.Build, levels: Snapshots) -> None:
         super().__init__(built.interface, built.load_library)
         self._built, self._levels = built, levels
 
     def get_source(self, fmt: str = "ll") -> str:
         """The function as "te", "tir", "low-tir", "ll" or "asm"."""
-        fmt = {"": "ll", "s": "asm"}.get(fmt, fmt)
-        known = [name for name, level in _SOURCES.items() if level in self._levels]
-        if fmt not in known:
-            raise StepwellError(f"there is no source in format '{fmt}'" + suggest(fmt, known))
-        module = self._levels[_SOURCES[fmt]]
-        if _SOURCES[fmt] is not Level.LLVM:
-            return print_module(module)
-        text = _building.native_op(module).text.data
-        return text if fmt == "ll" else codegen.assembly(text, self._built.target)
+        return self._levels.source(fmt, None)
 
     def save(self, file_name: PathLike, fmt: str = "") -> None:
         """Write an object file (.o), LLVM IR (.ll) or assembly (.s)."""
@@ -116,8 +91,8 @@ def build(
     if isinstance(inputs, IRModule) and isinstance(args, str | Target):
         args, target = None, args
     chosen = Target(target or Target.current() or "llvm", target_host)
-    options, snapshots = PassContext.current()._options(str(chosen)), _Snapshots()
+    options, snapshots = PassContext.current()._options(str(chosen)), Snapshots()
     options = dataclasses.replace(options, observers=(*options.observers, snapshots))
     return BuiltFunction(
-        _building.build(_module(inputs, args, name, binds), {}, options), snapshots.modules
+        _building.build(_module(inputs, args, name, binds), {}, options), snapshots
     )

@@ -18,7 +18,7 @@ from stepwell.support.errors import StepwellError, suggest
 Calls = list[tuple[str, list[str]]]
 """Each call in order: its kernel, and the nodes that it computes."""
 
-_LLVM_FUNCTION = re.compile(r'^define [^@\n]*@"?tir\.([^"(\n]+)"?\(.*?^}$', re.M | re.S)
+LLVM_FUNCTION = re.compile(r'^define [^@\n]*@"?tir\.([^"(\n]+)"?\(.*?^}$', re.M | re.S)
 _ASM_FUNCTION = re.compile(r'^"?_?((?:tir\.|stepwell_)[^\n":]+)"?:.*$', re.M)
 _ASM_INSTRUCTION = re.compile(r"^\t[a-z].*$", re.M)
 _ASM_CONSTANT = re.compile(
@@ -99,7 +99,7 @@ def cut_ir(module: ModuleOp, kernels: Collection[str]) -> str:
 
 
 def cut_llvm(text: str, kernels: Collection[str]) -> str:
-    found = (match for match in _LLVM_FUNCTION.finditer(text) if _belongs(match[1], kernels))
+    found = (match for match in LLVM_FUNCTION.finditer(text) if _belongs(match[1], kernels))
     return "\n".join(f"{match[0]}\n" for match in found)
 
 

@@ -4,14 +4,13 @@ import re
 import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from io import StringIO
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
-from xdsl.printer import Printer
 
+from stepwell._kernels import LLVM_FUNCTION, print_ops
 from stepwell.dialects import tir
 from stepwell.dialects.module import ENTRY
 
@@ -19,7 +18,6 @@ GRAPH = ENTRY
 """The owner of all that is not a kernel's: the entry, and the preparation of weights."""
 
 _DERIVED = re.compile(r"(\.task(_\d+)?)?(\.specialized\.\d+)?$")
-_LLVM_FUNCTION = re.compile(r'^define [^@\n]*@"?tir\.([^"(\n]+)"?\(.*?^}', re.MULTILINE | re.DOTALL)
 _LLVM_INSTRUCTION = re.compile(r"^  (?:%\S+ = )?(\w+)", re.MULTILINE)
 _FUNCTION_LABEL = re.compile(r'"?_?tir\.([^":]+)"?:')
 _BLOCK_LABEL = re.compile(r"\.?L(BB|tmp|loh)")
@@ -37,11 +35,6 @@ def _owner(function: str) -> str:
     return _DERIVED.sub("", function, count=1)
 
 
-def _printed(op: Operation) -> str:
-    Printer(stream := StringIO()).print_op(op)
-    return stream.getvalue()
-
-
 def _joined(parts: Iterable[tuple[str, Listing]]) -> dict[str, Listing]:
     owned = defaultdict[str, list[Listing]](list)
     for owner, part in parts:
@@ -54,13 +47,13 @@ def _joined(parts: Iterable[tuple[str, Listing]]) -> dict[str, Listing]:
 
 def _parts(op: Operation) -> Iterable[tuple[str, Listing]]:
     if isinstance(op, tir.LlvmOp):
-        for function in _LLVM_FUNCTION.finditer(op.text.data):
+        for function in LLVM_FUNCTION.finditer(op.text.data):
             counts = Counter(_LLVM_INSTRUCTION.findall(function[0]))
             yield _owner(function[1]), Listing(function[0], counts)
     else:
         counts = Counter(inner.name for inner in op.walk() if inner is not op)
         owner = _owner(op.sym_name.data) if isinstance(op, FuncOp) else GRAPH
-        yield owner, Listing(_printed(op), counts)
+        yield owner, Listing(print_ops([op]).rstrip(), counts)
 
 
 def split_module(module: ModuleOp) -> dict[str, Listing]:
