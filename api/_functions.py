@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 
 from stepwell import _building
 from stepwell._ir_module import IRModule
@@ -22,19 +22,20 @@ from stepwell.te._schedule import Schedule
 from stepwell.transform import PassContext
 
 
-def _module(inputs: Any, args: Sequence[Any] | None, name: str, binds: Any) -> ModuleOp:
+def _module(
+    inputs: Any, args: Sequence[Any] | None, name: str | None, default: str, binds: Any
+) -> ModuleOp:
     if binds:
         raise StepwellError(
             "binds is not supported: arguments are dense, and other layouts are copied"
         )
-    if isinstance(inputs, Schedule) and args is not None:
-        return to_module(inputs, list(args), name)
-    if (
-        isinstance(inputs, IRModule)
-        and args is None
-        and ARGUMENTS in entry_of(inputs._module).attributes
-    ):
-        return inputs._module.clone()
+    if isinstance(inputs, Schedule) and isinstance(args, tuple | list):
+        return to_module(inputs, args, name or default)
+    if isinstance(inputs, IRModule) and ARGUMENTS in entry_of(inputs._module).attributes:
+        module = inputs._module.clone()  # its arguments are already those that `lower` was given
+        if name is not None:
+            entry_of(module).sym_name = StringAttr(name)
+        return module
     raise StepwellError(
         "expected a schedule with its list of arguments, or the result of stepwell.lower; "
         "a model is compiled by relay.build"
@@ -44,12 +45,12 @@ def _module(inputs: Any, args: Sequence[Any] | None, name: str, binds: Any) -> M
 def lower(
     inp: Any,
     args: Sequence[Any] | None = None,
-    name: str = "main",
+    name: str | None = None,
     binds: Any = None,
     simple_mode: bool = False,
 ) -> IRModule:
     """The loops that a schedule gives, to print or to pass to `build`."""
-    module = _module(inp, args, name, binds)
+    module = _module(inp, args, name, "main", binds)
     pipelines.lower(module, Level.TIR, PassContext.current()._options(None))
     return IRModule(module, {})
 
@@ -84,7 +85,7 @@ def build(
     target: str | Target | None = None,
     target_host: str | Target | None = None,
     *,
-    name: str = "default_function",
+    name: str | None = None,
     binds: Any = None,
 ) -> BuiltFunction:
     """Compile a schedule, or the result of `lower`, for `target`; by default this CPU."""
@@ -94,5 +95,6 @@ def build(
     options, snapshots = PassContext.current()._options(str(chosen)), Snapshots()
     options = dataclasses.replace(options, observers=(*options.observers, snapshots))
     return BuiltFunction(
-        _building.build(_module(inputs, args, name, binds), {}, options), snapshots
+        _building.build(_module(inputs, args, name, "default_function", binds), {}, options),
+        snapshots,
     )

@@ -19,12 +19,14 @@ from stepwell._relay_function import Function, GlobalVar, Nesting, input_names, 
 from stepwell.dialects import relay
 from stepwell.dialects.locations import hint_name
 from stepwell.dialects.module import (
+    ARGUMENTS,
     ENTRY,
     INPUTS,
     OUTPUTS,
     TARGET,
     WEIGHTS,
     entry_of,
+    functions,
     new_module,
     public_functions,
     set_names_attribute,
@@ -94,8 +96,13 @@ class IRModule:
             return GlobalVar(ENTRY)._define(self[ENTRY])
         return self._globals[name]
 
-    def __getitem__(self, key: str | GlobalVar) -> Function:
+    def __getitem__(self, key: str | GlobalVar) -> Any:
+        """A Relay function. The result of `stepwell.lower` stands for its one function itself."""
         name = key.name_hint if isinstance(key, GlobalVar) else key
+        if any(
+            ARGUMENTS in f.attributes and f.sym_name.data == name for f in functions(self._module)
+        ):
+            return self
         with at_caller("IRModule"):
             if name == ENTRY and self._has_main():
                 return read_main(self._module, self._weights, self._nesting)
@@ -154,7 +161,10 @@ class IRModule:
         """The IR. Weights are only named in it, whatever `show_meta_data` says."""
         return print_module(self._module)
 
-    __str__ = astext
+    __str__ = script = astext
+
+    def show(self) -> None:
+        print(self)
 
     def save(self, path: PathLike) -> None:
         """Write IR text that the tools can read, and beside it any weights that have no file."""

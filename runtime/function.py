@@ -127,9 +127,9 @@ class Function:
     ) -> dict[str, int]:
         sizes, sources = {}, {}
         for name, number in numbers.items():
-            if not isinstance(number, int | np.integer) or not 0 <= number < 2**63:
+            if not isinstance(number, int | np.integer) or not 0 <= number < 2**31:
                 raise self._refuse(
-                    name, f"is a size, so it must be a whole number from 0, not {number!r}"
+                    name, f"is a size, so it must be from 0 to 2**31 - 1, not {number!r}"
                 )
             sizes[name], sources[name] = operator.index(number), name
         for name, array in arrays.items():

@@ -123,6 +123,47 @@ def test_conditions_guard_reads():
     close(run(s, [a, order, out], x, indices), [-1, *np.where(x > 0, x[::-1], -1), -1])
 
 
+def test_the_remainder_of_floats_is_exact():
+    a, b = np.array([1e8, 5, 1, -7], np.float32), np.array([3, 0.1, np.inf, 2], np.float32)
+    np.testing.assert_array_equal(evaluate(te.floormod, a, b), a % b)
+
+
+def test_symbolic_extents_that_are_empty_or_negative():
+    n, m = te.var("n"), te.var("m")
+    x, rows, columns = te.placeholder((n, m)), te.reduce_axis((3, n)), te.reduce_axis((3, m))
+    corner = te.compute((1,), lambda _: te.sum(x[rows, columns], [rows, columns]))
+    s = te.create_schedule(corner.op)
+    s[corner].fuse(rows, columns)
+    assert run(s, [x, corner], normal(1, 1)).tolist() == [0]
+
+    shifted = x + 1
+    out = shifted * 2
+    s = te.create_schedule(out.op)
+    s[shifted].compute_at(s[out], s[out].split(s[out].fuse(*out.op.axis), nparts=2)[0])
+    assert run(s, [x, out], normal(3, 0), shapes=[(3, 0)]).size == 0
+
+
+def test_scans_that_share_an_init_or_are_shorter_than_it():
+    n = te.var("n")
+    init, a, b = te.compute((2,), lambda _: 1.0), te.placeholder((n,)), te.placeholder((n,))
+    doubled = te.compute((n,), lambda t: b[t - 1] * 2)
+    counts = te.scan(init, te.compute((n,), lambda t: a[t - 1] + 1), a)
+    powers = te.scan(init, te.compute((n,), lambda t: doubled[t]), b)
+    s = te.create_schedule([counts.op, powers.op])
+    close(run(s, [counts, powers], shapes=[4, 4]), [[1, 1, 2, 3], [1, 1, 2, 4]])
+    close(run(s, [counts, powers], shapes=[1, 1]), [[1], [1]])
+    with refused("never computed whole"):
+        stepwell.lower(s, [counts, powers, doubled])
+
+
+def test_a_lowered_module_prints_and_builds_under_a_new_name():
+    a, b, c = vector_add()
+    lowered = stepwell.lower(te.create_schedule(c.op), [a, b, c])
+    assert "tir.for" in lowered["main"].script()
+    assert stepwell.build(lowered, [a, b, c], "llvm", name="plus").entry_name == "plus"
+    assert (te.placeholder((8,)).shape[0] // 2).value == 4
+
+
 def test_arithmetic_on_whole_tensors():
     a, b, scale = te.placeholder((3, 1)), te.placeholder((4,)), te.var("scale", "float32")
     out = (2 * a - b / 4 + -a).astype("float64") * scale
@@ -309,8 +350,9 @@ def tensorized(intrinsic, rows=4, columns=6, sizes=(3, 8, 12)):
 
 
 @pytest.mark.parametrize("columns", [6, 12])
-def test_tensorize(columns):
-    s, arguments = tensorized(gemv_intrinsic(4, columns), 4, columns)
+@pytest.mark.parametrize("parts", [(True, True, True), (True, False, True), (False, True, True)])
+def test_tensorize(columns, parts):
+    s, arguments = tensorized(gemv_intrinsic(4, columns, parts), 4, columns)
     assert "tir.view" in str(stepwell.lower(s, arguments))
     close(run(s, arguments, normal(3, 12), normal(8, 12)), normal(3, 12) @ normal(8, 12).T)
 
@@ -330,7 +372,8 @@ def refused(match, kind=stepwell.ScheduleError):
         ),
         ({}, (4, 3), r"reduces \[3\], not \[6\]"),
         ({}, (4, 6, (3, 10, 12)), "partial tile"),
-        ({"parts": (True, False, False)}, (4, 6), "it has no reset"),
+        ({"parts": (True, False, False)}, (4, 6), "it has no update"),
+        ({"parts": (False, False, True)}, (4, 6), "it has no reset"),
         ({"strided": False}, (4, 6), r"%B has strides \[12, 1\], not \[6, 1\]"),
     ],
 )
@@ -379,6 +422,9 @@ def test_an_illegal_primitive_is_refused_at_once_and_changes_nothing():
         (lambda: s.cache_write(c, "locl"), "did you mean 'local'"),
         (lambda: s[c].pragma(j, "fast"), "not supported"),
         (lambda: s[a], "A is an input"),
+        (lambda: s[c].tile(outer, j, 2, 0), "at least 1"),
+        (lambda: s[c].tensorize(j, print), "decl_tensor_intrin"),
+        (lambda: s[c].compute_at(te.create_schedule(d.op)[d], d.op.axis[0]), "another schedule"),
     ]:
         with refused(message):
             mistake()
@@ -423,6 +469,12 @@ def test_a_wrong_definition():
     for mistake, message in [
         (lambda: te.compute((4,), lambda i: a[k]), "axis k is used outside"),
         (lambda: te.compute((4,), lambda i: te.sum(a[k], axis=k) + 1), "whole body"),
+        (lambda: te.compute((4,), lambda i: te.sum(a[i], axis=i)), "from te.reduce_axis"),
+        (lambda: te.compute((4,), lambda i: te.max(a[i], axis=0)), "from te.reduce_axis"),
+        (lambda: te.compute((4,), lambda i: te.sum(a[k] > 0, k)), "astype to count"),
+        (lambda: te.compute((4,), lambda i: a[i].astype("uint32") > -1), "negative constant"),
+        (lambda: te.compute((4,), lambda i: 1 if a[i] == a[0] else 0), "te.if_then_else"),
+        (lambda: te.extern((4,), [a], lambda ins, _: ins[0].vstore(0, 1)), "is an input"),
         (lambda: te.compute((4,), lambda i: a[i / 2]), "ambiguous"),
         (lambda: te.compute((4,), lambda i: a[i] if i < 2 else 0), "te.if_then_else"),
         (lambda: te.compute((4,), lambda i, j: a[i]), "takes 2 indices"),

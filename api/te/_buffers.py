@@ -53,6 +53,7 @@ class Pointer:
 class Buffer:
     """A tensor's memory. With no `strides` it is dense and row-major."""
 
+    _read_only = False
     elem_offset = IntImm(0)
     """Always 0, as `data` already points at the first element."""
 
@@ -80,7 +81,10 @@ class Buffer:
     def data(self) -> Pointer:
         return Pointer(self, 0)
 
-    def access_ptr(self, access_mask: object = "rw", offset: Operand = 0) -> Pointer:
+    def access_ptr(
+        self, access_mask: object = "rw", ptr_type: str = "handle", *, offset: Operand = 0
+    ) -> Pointer:
+        """Every pointer is alike, so neither the mask nor the type can matter."""
         return Pointer(self, offset)
 
     def _memory(self, emitter: Emitter) -> SSAValue:
@@ -104,7 +108,12 @@ class Buffer:
         strides = self._strides if len(point) == len(self._shape) else [1]
         return [sum(emitter.index(i) * stride for i, stride in zip(point, strides, strict=True))]
 
-    def vload(self, begin: Any) -> PrimExpr:
+    def vload(self, begin: Any, dtype: object = None) -> PrimExpr:
+        if dtype is not None and str(dtype) != self.dtype:
+            raise IRError(
+                f"buffer {self.name} holds {self.dtype}, not {dtype}; use astype, or for a vector "
+                'a loop of kind "vectorize"'
+            )
         point = self._offset(begin)
 
         def emit(emitter: Emitter) -> Scalar:
@@ -118,6 +127,8 @@ class Buffer:
     __iter__ = None
 
     def vstore(self, begin: Any, value: Operand) -> Stmt:
+        if self._read_only:
+            raise IRError(f"buffer {self.name} is an input, so it cannot be written")
         point, stored = self._offset(begin), as_expr(value, self._dtype)
         if stored._dtype != self._dtype:
             raise IRError(
@@ -139,6 +150,7 @@ def decl_buffer(
     name: str = "buffer",
     *,
     strides: Any = None,
+    elem_offset: Any = None,
     scope: str = "",
     data_alignment: int = -1,
     offset_factor: int = 0,
@@ -148,6 +160,8 @@ def decl_buffer(
     Only the alignment of one element is promised, and a buffer may start at any element.
     """
     kind = dtype_of(dtype or "float32")
+    if elem_offset is not None and as_expr(elem_offset)._number not in (None, 0):
+        raise IRError(f"buffer {name}: elem_offset is always 0, as its pointer moves instead")
     if scope not in ("", "global", "local"):
         raise IRError(f"buffer {name}: a CPU has no '{scope}' memory")
     if data_alignment > kind.itemsize:
@@ -185,7 +199,5 @@ def region_of(statement: Any, buffers: Sequence[Buffer], types: Sequence[tir.Buf
     emit_statement(statement, emitter)
     if emitter.tensors:
         name = next(iter(emitter.tensors.values())).name
-        raise IRError(
-            f"a statement reads tensor {name}; read the buffer that stands for it instead"
-        )
+        raise IRError(f"a statement reads tensor {name}; make it an input, and read its buffer")
     return Region(block)

@@ -64,13 +64,17 @@ def comm_reducer(
     For a tuple of expressions, `fcombine` takes two tuples and `fidentity` one type for each.
     """
 
-    def reducer(expr: Any, axis: Any, where: Any = None, init: Any = None, *others: Any) -> Any:
+    def reducer(
+        expr: Any, *others: Any, axis: Any = None, where: Any = None, init: Any = None
+    ) -> Any:
         several = isinstance(expr, tuple | list)
-        if not isinstance(axis, tuple | list) and not (isinstance(axis, IterVar) and axis._reduces):
-            # As in TVM, `te.max(a, b)` combines its arguments.
-            return functools.reduce(
-                fcombine, [o for o in (expr, axis, where, init, *others) if o is not None]
-            )
+        if axis is None and others:
+            first = others[0]
+            if name in ("min", "max") and not isinstance(first, tuple | list):
+                if not (isinstance(first, IterVar) and first._reduces):
+                    return functools.reduce(fcombine, [expr, *others])  # as in `te.max(a, b)`
+            settings = [*others, *[axis, where, init][len(others) :]]
+            axis, where, init = settings
         terms, axes = list(map(as_expr, _listed(expr))), _listed(axis)
         if not all(isinstance(a, IterVar) and a._reduces for a in axes) or len(set(axes)) < len(
             axes
@@ -81,6 +85,8 @@ def comm_reducer(
                 f"{name} does not support init; combine it with the result in another compute"
             )
         given = _listed(fidentity(*(term.dtype for term in terms)))
+        if len(given) != len(terms):
+            raise IRError(f"{name} reduces {len(terms)} values, but has {len(given)} identities")
         identity = [const(value, term.dtype) for value, term in zip(given, terms, strict=True)]
 
         def combine(old: Sequence[PrimExpr], new: Sequence[PrimExpr]) -> Sequence[Operand]:
@@ -106,14 +112,15 @@ max = comm_reducer(
 )
 
 
-def _axis_names(function: Callable[..., Any], rank: int) -> list[str]:
+def _axis_names(function: Callable[..., Any], rank: int, varargs: Sequence[str]) -> list[str]:
     parameters = inspect.signature(function).parameters.values()
     positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     required = [p for p in positional if p.default is p.empty]
     open_ended = any(p.kind is p.VAR_POSITIONAL for p in parameters)
     if len(required) > rank or (len(positional) < rank and not open_ended):
         raise IRError(f"the shape has {rank} axes, but the function takes {len(required)} indices")
-    return [positional[k].name if k < len(positional) else f"i{k}" for k in range(rank)]
+    names = [*(p.name for p in positional), *(varargs or ())]
+    return [names[k] if k < len(names) else f"i{k}" for k in range(rank)]
 
 
 def compute(
@@ -122,13 +129,16 @@ def compute(
     name: str = "compute",
     tag: str = "",
     attrs: Any = None,
+    varargs_names: Sequence[str] = (),
 ) -> Any:
     """The tensor whose element at `(i, j)` is `fcompute(i, j)`; several if that is a tuple."""
     with at_caller(f"compute {name}"):
         extents = shape_of(shape)
         axes = [
             IterVar(n, 0, e)
-            for n, e in zip(_axis_names(fcompute, len(extents)), extents, strict=True)
+            for n, e in zip(
+                _axis_names(fcompute, len(extents), varargs_names), extents, strict=True
+            )
         ]
         elements = list(map(as_expr, _listed(fcompute(*axes))))
         reduction = _reduction_of(elements)
@@ -224,7 +234,8 @@ def scan(
         if not all(isinstance(state.op, PlaceholderOp) for state in states):
             raise IRError("each state must come from te.placeholder")
         for position, first in enumerate(inits):
-            if not isinstance(first.op, ComputeOp):
+            shared = any(isinstance(use.operation, te.ScanOp) for use in first._value.uses)
+            if shared or not isinstance(first.op, ComputeOp):  # a scan stores its init in place
                 inits[position] = compute(first.shape, first.__call__, f"{name}.init")
     op = te.ScanOp(*([tensor._value for tensor in group] for group in groups))
     op.location = caller_location()

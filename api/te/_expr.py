@@ -31,6 +31,14 @@ from stepwell.support.index import (
 INT32, FLOAT32 = np.dtype("int32"), np.dtype("float32")
 
 
+def _staying_whole(name: str) -> Any:
+    def method(self: int, other: Any) -> Any:
+        result = getattr(int, name)(self, other)
+        return IntImm(result) if isinstance(result, int) else result
+
+    return method
+
+
 class IntImm(int):
     """A whole number, which TVM's scripts may also read as `.value`."""
 
@@ -41,6 +49,14 @@ class IntImm(int):
     @property
     def value(self) -> int:
         return int(self)
+
+    dtype = "int32"
+
+    def astype(self, dtype: object) -> PrimExpr:
+        return const(int(self)).astype(dtype)
+
+    __add__, __sub__, __mul__ = map(_staying_whole, ("__add__", "__sub__", "__mul__"))
+    __floordiv__, __mod__ = map(_staying_whole, ("__floordiv__", "__mod__"))
 
 
 class Key:
@@ -205,10 +221,11 @@ class PrimExpr:
         return self._compare_identity("!=", other, self is not other)
 
     def _compare_identity(self, symbol: str, other: object, truth: bool) -> PrimExpr:
-        """Between expressions, Python's `in` and `index` get identity, as they do in TVM."""
+        """For axes and sizes, Python's `in` and `index` get identity, as they do in TVM."""
         result = _binary(symbol)(self, other)
-        if result is not NotImplemented and isinstance(other, PrimExpr) and result._truth is None:
-            result._truth = truth
+        if isinstance(other, PrimExpr) and result._truth is None:
+            if self is other or self._index is not None or other._index is not None:
+                result._truth = truth
         return result
 
     def __neg__(self) -> PrimExpr:
@@ -301,7 +318,12 @@ def size_of(extent: Operand) -> Index:
         return int(float(extent)) if not isinstance(extent, numbers.Integral) else int(extent)
     index = extent._index if isinstance(extent, PrimExpr) else None
     if index is None or any(isinstance(key, Key) for key in variables_of(index)):
-        raise IRError(f"a size must be a whole number or an expression of te.var, not {extent!r}")
+        hint = "; for a range that depends on an axis, give the reducer a `where`" * (
+            index is not None
+        )
+        raise IRError(
+            f"a size must be a whole number or an expression of te.var, not {extent!r}{hint}"
+        )
     return index
 
 
@@ -322,7 +344,10 @@ def unify(*operands: Operand) -> list[PrimExpr]:
     plain = numbers.Real | np.bool_
     like = common([as_expr(o)._dtype for o in operands if not isinstance(o, plain)])
     exprs = [as_expr(operand, like) for operand in operands]
-    return [expr.astype(common([expr._dtype for expr in exprs])) for expr in exprs]
+    dtype = common([expr._dtype for expr in exprs])
+    if dtype is not None and dtype.kind == "u" and any((e._number or 0) < 0 for e in exprs):
+        raise IRError(f"a negative constant cannot be used with {dtype}; use astype to widen it")
+    return [expr.astype(dtype) for expr in exprs]
 
 
 def apply(
@@ -346,6 +371,18 @@ def _floor_divide(a: Scalar, b: Scalar) -> Scalar:
     )
 
 
+def _floor_modulo(a: Scalar, b: Scalar) -> Scalar:
+    if a.dtype.kind != "f":
+        return a - _floor_divide(a, b) * b
+    rest = call_libm("fmod", a, b)  # exact, where a product with the quotient would round
+    return (rest.differs(0) & (rest < 0).differs(b < 0)).select(rest + b, rest)
+
+
+def call_libm(name: str, first: Scalar, *others: Scalar) -> Scalar:
+    symbol, values = name + "f" * (first.dtype.itemsize == 4), [x.value for x in (first, *others)]
+    return first.ops.emit(tir.CallExternOp(symbol, values, [first.value.type]), first.dtype)
+
+
 def _shift(a: Scalar, b: Scalar, shift: Callable[[Scalar, Scalar], Scalar]) -> Scalar:
     """As in NumPy, shifting by the width or more shifts everything out."""
     last = 8 * a.dtype.itemsize - 1
@@ -360,7 +397,7 @@ _ON_VALUES: dict[str, Callable[[Scalar, Scalar], Scalar]] = {
     "*": operator.mul,
     "/": operator.truediv,
     "//": _floor_divide,
-    "%": lambda a, b: a - _floor_divide(a, b) * b,
+    "%": _floor_modulo,
     "<<": lambda a, b: _shift(a, b, operator.lshift),
     ">>": lambda a, b: _shift(a, b, operator.rshift),
     "&": operator.and_,
@@ -401,6 +438,8 @@ def binary(symbol: str, left: Operand, right: Operand) -> PrimExpr:
         raise IRError(
             f"{text} divides integers, which is ambiguous; use //, te.truncdiv, or astype"
         )
+    if a._dtype == BOOL and symbol in ("+", "-", "//", "%"):
+        raise IRError(f"{text} does arithmetic on conditions; use astype to count them")
     if symbol in ("<<", ">>", "&", "|", "^"):
         _require_integer(symbol, a._dtype)
     if a._index is not None and b._index is not None:

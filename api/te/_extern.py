@@ -18,6 +18,11 @@ def _buffer_for(tensor: Tensor) -> Buffer:
     return Buffer(tensor._type.shape, tensor.dtype, tensor.name)
 
 
+def _as_input(buffer: Buffer) -> Buffer:
+    buffer._read_only = True
+    return buffer
+
+
 def extern(
     shape: Any,
     inputs: Sequence[Tensor],
@@ -25,12 +30,15 @@ def extern(
     name: str = "extern",
     dtype: Any = None,
     tag: str = "",
+    attrs: Any = None,
 ) -> Any:
     """Tensors that the statement `fcompute(input_buffers, output_buffers)` fills.
 
     `shape` is one shape, or a list of them. `dtype` is by default that of the inputs.
     """
     with at_caller(f"extern {name}"):
+        if not isinstance(inputs, tuple | list) or not all(isinstance(t, Tensor) for t in inputs):
+            raise IRError(f"its inputs must be a list of tensors, not {inputs!r}")
         several = isinstance(shape, tuple | list) and shape and isinstance(shape[0], tuple | list)
         shapes = list(map(shape_of, shape if several else [shape]))
         if dtype is None and len(kinds := {tensor.dtype for tensor in inputs}) != 1:
@@ -38,14 +46,15 @@ def extern(
         dtypes = dtype if isinstance(dtype, tuple | list) else [dtype or kinds.pop()] * len(shapes)
         if len(dtypes) != len(shapes):
             raise IRError(f"has {len(shapes)} shapes, but {len(dtypes)} element types")
-        ins = list(map(_buffer_for, inputs))
+        ins = [_as_input(_buffer_for(tensor)) for tensor in inputs]
         outs = [Buffer(s, dtype_of(t), name) for s, t in zip(shapes, dtypes, strict=True)]
         types = [tir.BufferType(buffer._shape, buffer._dtype) for buffer in ins + outs]
         body = region_of(fcompute(ins, outs), ins + outs, types)
     results = [relay.TensorType(buffer._shape, buffer._dtype) for buffer in outs]
     op = te.ExternOp([tensor._value for tensor in inputs], results, body)
     stamp(op, caller_location())
-    outputs = ExternOp(name, op.results, inputs, tag=tag)._outputs
+    operation = ExternOp(name, op.results, inputs, tag=tag)
+    operation.attrs, outputs = dict(attrs or {}), operation._outputs
     return outputs[0] if len(outputs) == 1 else outputs
 
 
@@ -79,7 +88,8 @@ def decl_tensor_intrin(
         for tensor, buffer in zip(tensors, buffers, strict=True):
             if (buffer._shape, buffer._dtype) != tensor._type.data:
                 raise IRError(f"buffer {buffer.name} does not have the shape and type of {tensor}")
-        given = fcompute(buffers[: len(op.input_tensors)], buffers[len(op.input_tensors) :])
+        count = len(op.input_tensors)
+        given = fcompute(list(map(_as_input, buffers[:count])), buffers[count:])
         parts = [*given] if isinstance(given, tuple | list) else [given, None, None]
         if len(parts) != len(te.IntrinsicOp.PARTS):
             raise IRError("its function must give one statement, or (body, reset, update)")

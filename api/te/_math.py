@@ -1,5 +1,6 @@
 """Functions of scalar expressions."""
 
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,8 +8,8 @@ from typing import Any
 import numpy as np
 from xdsl.dialects import math
 
-from stepwell.dialects import tir
 from stepwell.dialects.tir.builder import Scalar
+from stepwell.lowering.operators.stages import MAX, MIN
 from stepwell.support.errors import IRError
 from stepwell.te._expr import (
     Emitter,
@@ -17,6 +18,7 @@ from stepwell.te._expr import (
     apply,
     as_expr,
     binary,
+    call_libm,
     const,
     dtype_of,
     unify,
@@ -39,12 +41,7 @@ def _from_op(name: str, op: Any) -> Callable[..., PrimExpr]:
 
 
 def _from_libm(name: str) -> Callable[..., PrimExpr]:
-    def element(*operands: Scalar) -> Scalar:
-        first, values = operands[0], [operand.value for operand in operands]
-        symbol = name + "f" * (first.dtype.itemsize == 4)
-        return first.ops.emit(tir.CallExternOp(symbol, values, [first.value.type]), first.dtype)
-
-    return _of_floats(name, element)
+    return _of_floats(name, functools.partial(call_libm, name))
 
 
 def _rounding(name: str, op: Any) -> Callable[[Operand], PrimExpr]:
@@ -105,6 +102,14 @@ def floormod(a: Operand, b: Operand) -> PrimExpr:
     return binary("%", a, b)
 
 
+def ceildiv(a: Operand, b: Operand) -> PrimExpr:
+    return -binary("//", -as_expr(a), b)
+
+
+def logical_not(a: Operand) -> PrimExpr:
+    return ~as_expr(a).astype("bool")
+
+
 def truncdiv(a: Operand, b: Operand) -> PrimExpr:
     """C's division: integers round towards zero."""
     return apply("div", operator.truediv, *unify(a, b))
@@ -117,12 +122,12 @@ def truncmod(a: Operand, b: Operand) -> PrimExpr:
 
 def min_value(dtype: object) -> PrimExpr:
     kind = dtype_of(dtype)
-    return const(float(np.finfo(kind).min) if kind.kind == "f" else np.iinfo(kind).min, kind)
+    return const(float(np.finfo(kind).min) if kind.kind == "f" else MAX.identity(kind), kind)
 
 
 def max_value(dtype: object) -> PrimExpr:
     kind = dtype_of(dtype)
-    return const(float(np.finfo(kind).max) if kind.kind == "f" else np.iinfo(kind).max, kind)
+    return const(float(np.finfo(kind).max) if kind.kind == "f" else MIN.identity(kind), kind)
 
 
 def _joined(name: str, conditions: Sequence[Operand]) -> PrimExpr:

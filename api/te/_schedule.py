@@ -180,7 +180,7 @@ class Schedule:
         """Partial results, one for each value of the reduced loop `axis`, to reduce in turn."""
         with at_caller("rfactor", ScheduleError):
             stage = self[tensor]
-            position = factor_axis + (tensor.ndim + 1) * (factor_axis < 0)
+            position = factor_axis + (len(stage.op.axis) + 1) * (factor_axis < 0)
             with self._undone_on_error(
                 op := self._add(te.RfactorOp(stage._loop(axis), axis=position))
             ):
@@ -288,6 +288,15 @@ class Stage:
         self, x_parent: IterVar, y_parent: IterVar, x_factor: Operand, y_factor: Operand
     ) -> tuple[IterVar, ...]:
         """Returns the two outer loops, then the two inner ones."""
+        with at_caller("tile", ScheduleError):
+            # The second split must not fail after the first has changed the schedule.
+            self._loop(y_parent)
+            if x_parent is y_parent or not any(y_parent is x for x in self.leaf_iter_vars):
+                raise ScheduleError(
+                    f"{y_parent} must be another of the loops {self.leaf_iter_vars}"
+                )
+            if not isinstance(count := size_of(y_factor), int) or count < 1:
+                raise ScheduleError(f"a factor must be a constant of at least 1, not {y_factor}")
         (x_outer, x_inner), (y_outer, y_inner) = (
             self.split(x_parent, x_factor),
             self.split(y_parent, y_factor),
@@ -306,6 +315,9 @@ class Stage:
 
     def bind(self, ivar: IterVar, thread_ivar: IterVar) -> None:
         """Spread a loop over GPU threads. It can be lowered and read, but no CPU can run it."""
+        with at_caller("te.bind", ScheduleError):
+            if not isinstance(thread_ivar, IterVar):
+                raise ScheduleError(f"expected a te.thread_axis, not {thread_ivar!r}")
         self._on_loop(te.BindOp, ivar, thread=thread_ivar.thread_tag)
         self._loops[thread_ivar] = self._loops[ivar]
 
@@ -319,6 +331,10 @@ class Stage:
         A later intrinsic for the same loop takes the place of an earlier one.
         """
         with at_caller("te.tensorize", ScheduleError):
+            if not isinstance(tensor_intrin, TensorIntrin):
+                raise ScheduleError(
+                    f"expected te.decl_tensor_intrin's result, not {tensor_intrin!r}"
+                )
             loop, intrinsic = self._loop(var), self._schedule._add(tensor_intrin._op.clone())
             hint_name(intrinsic.result, tensor_intrin.name)
             earlier = [u.operation for u in loop.uses if isinstance(u.operation, te.TensorizeOp)]
@@ -337,6 +353,8 @@ class Stage:
                 raise ScheduleError(
                     f"pragma '{pragma_type}' is not supported" + suggest(pragma_type, _PRAGMAS)
                 )
+            if pragma_value is None and pragma_type != "unroll_explicit":
+                raise ScheduleError(f"pragma '{pragma_type}' needs a value")
             if pragma_type == "auto_unroll_max_step":
                 self._on_loop(te.AutoUnrollOp, var, steps=int(pragma_value))
             elif pragma_type == "import_llvm":
@@ -369,6 +387,8 @@ class Stage:
         with at_caller("te.compute_at", ScheduleError):
             if not isinstance(parent, Stage):
                 raise ScheduleError(f"the parent must be a stage, such as s[C], not {parent!r}")
+            if parent._schedule is not self._schedule:
+                raise ScheduleError(f"{parent.op.name}'s stage belongs to another schedule")
             self._replace(
                 te.PlacementOp, te.ComputeAtOp(self._stage.results[0], parent._loop(scope))
             )

@@ -14,6 +14,7 @@ from stepwell.te._math import (
     atan,
     atanh,
     ceil,
+    ceildiv,
     cos,
     cosh,
     erf,
@@ -45,6 +46,7 @@ from stepwell.te._math import (
     truncdiv,
     truncmod,
 )
+from stepwell.te._math import logical_not as Not
 from stepwell.te._math import select as Select
 from stepwell.tir import ir_builder
 
@@ -53,6 +55,7 @@ indexdiv, indexmod, div, call_pure_extern = floordiv, floormod, truncdiv, call_e
 __all__ = [
     "Buffer",
     "IntImm",
+    "Not",
     "PrimExpr",
     "Select",
     "abs",
@@ -67,6 +70,7 @@ __all__ = [
     "call_extern",
     "call_pure_extern",
     "ceil",
+    "ceildiv",
     "comm_reducer",
     "const",
     "cos",

@@ -245,6 +245,7 @@ class ReadOp(IndexedOp):
                 if Facts().proves(-1 - low) or Facts().proves(high - size):
                     raise VerifyException(
                         f"reads {low} to {high} along axis {axis}, which has {size} elements"
+                        f" in %{self.tensor.name_hint or 'tensor'}"
                     )
 
     @classmethod

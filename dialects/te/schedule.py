@@ -222,6 +222,11 @@ class MarkLoopOp(SchedulePrimitive, ABC):
 
     def verify_(self) -> None:
         if self.KIND is not LoopKind.UNROLL and is_reduced(self.loop):
+            if not isinstance(stage_of(self.loop), ComputeOp):
+                raise VerifyException(
+                    f"{describe_loop(self.loop)} is a scan's steps, which depend on each other; "
+                    "choose a loop of its update"
+                )
             raise VerifyException(
                 "the iterations of a reduced loop depend on each other; choose a spatial loop, "
                 f"or make {describe_loop(self.loop)} one with rfactor"

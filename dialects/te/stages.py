@@ -87,6 +87,9 @@ class ScanOp(StageOp):
     def verify_(self) -> None:
         if not self.results or len(set(self.operands)) != 3 * len(self.results):
             raise VerifyException("needs an init, an update and a state of its own for each result")
+        for part in self.operands:
+            if sum(isinstance(use.operation, ScanOp) for use in part.uses) > 1:
+                raise VerifyException(f"%{part.name_hint} is part of another scan too; copy it")
         for result, init, update, state in zip(
             self.tensors, self.inits, self.updates, self.states, strict=True
         ):

@@ -130,6 +130,8 @@ class IndexEmitter:
             if isinstance(atom, Mod):
                 return builder.and_(dividend, constant(dividend.type, size - 1))
             return builder.ashr(dividend, constant(dividend.type, size.bit_length() - 1))
+        if not isinstance(size, int):  # a size may be 0 in a loop that is about to do nothing
+            divisor = call_intrinsic(builder, "smax", [divisor, constant(divisor.type, 1)])
         # Rounding down: for a negative x, x // d == ~(~x // d).
         sign = builder.ashr(dividend, constant(dividend.type, INDEX.width - 1))
         quotient = builder.xor(builder.udiv(builder.xor(dividend, sign), divisor), sign)

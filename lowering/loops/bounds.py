@@ -123,7 +123,19 @@ def _reaches(stage: Stage, host: Stage, later: Sequence[Stage]) -> bool:
 
 
 def _check_marks(stage: Stage) -> None:
+    vector = None
     for loop in stage.loops:
+        spreads = loop.kind in (tir.LoopKind.VECTORIZE, tir.LoopKind.PARALLEL) and loop.extent != 1
+        inside = [loop.mark] * spreads + [
+            a for a in loop.annotations if isinstance(a, te.TensorizeOp)
+        ]
+        if vector is not None and inside and inside[0] is not None:
+            raise ScheduleError(
+                f"{describe(inside[0])}: loop %{loop.name} of {stage.name} is inside the "
+                f"vectorised loop %{vector.name}; reorder it outside that"
+            )
+        if spreads and loop.kind is tir.LoopKind.VECTORIZE:
+            vector = loop
         fixed = loop.kind in (tir.LoopKind.VECTORIZE, tir.LoopKind.UNROLL)
         if not fixed or loop.mark is None:
             continue

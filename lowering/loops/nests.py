@@ -30,9 +30,11 @@ class NestBuilder:
             if isinstance(stage.op, te.ScanOp)
             for position, part in enumerate(stage.op.operands)
         }
-        for part in self._wholes.keys() & buffers.keys():
+        stepwise = {v for stage in stages if stage.scan is not None for v in stage.op.results}
+        for part in (self._wholes.keys() | stepwise) & buffers.keys():
             raise ScheduleError(
-                f"%{part.name_hint} is part of a scan; return the scan's result instead"
+                f"{describe(te.stage_of_tensor(part))}: %{part.name_hint} is part of a scan, so it "
+                "is never computed whole; return the scan's result instead"
             )
 
     def buffer(self, tensor: SSAValue) -> SSAValue:
@@ -85,7 +87,8 @@ class NestBuilder:
         guards = _guards(stage)
         tile = match_intrinsic(stage, guards)
         loops = stage.loops if tile is None else tile.outer_loops
-        first = next((i for i, loop in enumerate(loops) if loop.reduced), len(loops))
+        repeats = [x for x in loops if x.reduced and (tile is None or x.extent != 1)]
+        first = loops.index(repeats[0]) if repeats else len(loops)
         outer, inner = loops[:first], loops[first:]
 
         def step(part: str) -> Callable[[Block, list[Index]], None]:
@@ -102,7 +105,19 @@ class NestBuilder:
             self._nest(spatial, own, into, step("reset"), attach=False)
             self._nest(inner, remaining, into, step("update"))
 
-        self._nest(outer, guards, block, reduction if inner else step("body"), pending=inner)
+        def body_then_updates(into: Block, _: list[Index]) -> None:
+            test = tir.TestOp([-sum(self._counters[loop] for loop in repeats)])
+            into.add_ops([test, tir.IfOp(test.result, at_first := Block(), later := Block())])
+            step("body")(at_first, [])
+            step("update")(later, [])
+
+        runs = all(Facts().proves(loop.extent - 1) for loop in repeats)
+        if tile and repeats and runs and tile.has("body") and not tile.has("reset"):
+            self._nest(loops, guards, block, body_then_updates)
+        elif repeats or (tile and tile.has("reset") and not tile.has("body")):
+            self._nest(outer, guards, block, reduction, pending=inner)
+        else:
+            self._nest(outer, guards, block, step("body"))
 
     def _nest(
         self,
@@ -194,6 +209,10 @@ def _guards(stage: Stage) -> list[Index]:
     for axis, start, extent in zip(stage.axes, stage.origin, stage.op.shape, strict=False):
         if (start, axis.extent) != (0, extent):
             guards += [variable(axis) + start, extent - 1 - start - variable(axis)]
+    for use in (use for result in stage.op.results for use in result.uses):
+        if isinstance(scan := use.operation, te.ScanOp) and use.index < len(scan.results):
+            # A scan of symbolic length may have fewer steps than its init.
+            guards.append(scan.tensors[0].type.shape[0] - 1 - variable(stage.axes[0]))
     facts = Facts()
     for loop in stage.enclosing_loops() + stage.loops:
         facts = facts.with_range(loop, 0, loop.extent)

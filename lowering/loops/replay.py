@@ -15,6 +15,7 @@ from stepwell.support.index import (
     Facts,
     Index,
     ceildiv,
+    maximum,
     product,
     substitute,
     unravel,
@@ -51,7 +52,8 @@ class Relation:
 
     def size_new_loops(self) -> None:
         if isinstance(self.op, te.FuseOp):
-            self.new[0].extent = product(loop.extent for loop in self.old)
+            # A loop such as `n - 3` is empty when negative, but two such would multiply to more.
+            self.new[0].extent = product(Facts().simplify(maximum(x.extent, 0)) for x in self.old)
             return
         factor = self.op.factor.data
         sized, other = self.new if self.op.sizes_outer else self.new[::-1]

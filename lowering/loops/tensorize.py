@@ -153,6 +153,9 @@ class Tile:
             and self._places.setdefault(declared.tensor, place) == place
         )
 
+    def has(self, part: str) -> bool:
+        return bool(self._intrinsic.regions[1 + te.IntrinsicOp.PARTS.index(part)].blocks)
+
     def emit(
         self,
         part: str,
@@ -161,11 +164,8 @@ class Tile:
         address: Callable[[Stage, SSAValue, Sequence[Index]], list[Index]],
     ) -> None:
         """Emit the intrinsic's "body", "reset" or "update"."""
-        regions = dict(zip(te.IntrinsicOp.PARTS, self._intrinsic.regions[1:], strict=True))
-        if not regions[part].blocks:
-            why = (
-                "" if part == "body" else ", which it needs as part of the reduction is outside it"
-            )
+        if not self.has(part):
+            why = ", which it needs as part of the reduction is outside it" * (part != "body")
             self._refuse(f"it has no {part}{why}")
         views: list[SSAValue] = []
         for declared, row in zip(self._intrinsic.tensors, self._intrinsic.strides, strict=True):

@@ -71,8 +71,14 @@ class Reducer:
 
 SUM = Reducer(lambda _: 0, Scalar.__add__)
 PRODUCT = Reducer(lambda _: 1, Scalar.__mul__)
-MAX = Reducer(lambda t: -math.inf if t.kind == "f" else np.iinfo(t).min, Scalar.maximum)
-MIN = Reducer(lambda t: math.inf if t.kind == "f" else np.iinfo(t).max, Scalar.minimum)
+MAX = Reducer(lambda dtype: _limits(dtype)[0], Scalar.maximum)
+MIN = Reducer(lambda dtype: _limits(dtype)[1], Scalar.minimum)
+
+
+def _limits(dtype: DType) -> tuple[float, float]:
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min, np.iinfo(dtype).max
+    return (-math.inf, math.inf) if dtype.kind == "f" else (False, True)
 
 
 def _axes_block(names: Sequence[str]) -> tuple[Block, Point]:

@@ -71,8 +71,12 @@ class InlineReads(RewritePattern):
 def _erase_inlined(module: ModuleOp) -> None:
     for stage in reversed([op for op in module.walk() if _is_inlined(op)]):
         for user in {use.operation for result in stage.results for use in result.uses}:
-            if any(result.uses for result in user.results):
-                raise ScheduleError(f"{describe(user)}: an inlined stage has no loops to schedule")
+            for use in (use for loop in user.results for use in loop.uses):
+                raise ScheduleError(
+                    f"{describe(use.operation)}: an inlined stage has no loops to schedule, so "
+                    f"{te.describe_loop(use.operation.operands[use.index])} does not exist; "
+                    "schedule its consumer, or use compute_at"
+                )
             user.detach()
             user.erase()
         stage.detach()
