@@ -14,7 +14,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from stepwell._callers import at_caller
-from stepwell._relay_expr import Expr, expression, free_vars, to_module
+from stepwell._relay_expr import Constant, Expr, expression, free_vars, to_module
 from stepwell._relay_function import Function, GlobalVar, Nesting, input_names, read_main
 from stepwell.dialects import relay
 from stepwell.dialects.locations import hint_name
@@ -123,7 +123,7 @@ class IRModule:
             if name != ENTRY:
                 self._globals[name] = own
                 return
-            module, weights = to_module(function.params, function.body)
+            module, weights = to_module(function.params, function.body, reserved=self._weights)
         if function._output_names is not None:
             set_names_attribute(entry_of(module), OUTPUTS, function._output_names)
         if TARGET in self._module.attributes:
@@ -142,6 +142,8 @@ class IRModule:
     ) -> tuple[ModuleOp, dict[str, Array]]:
         """A clone in which the inputs that `params` name are weights, and all of its weights."""
         module, weights = self._module.clone(), dict(self._weights)
+        if not isinstance(params, Mapping | None):
+            raise InputError(f"params must map names to arrays, not be a {type(params).__name__}")
         if not params:
             return module, weights
         main = entry_of(module)
@@ -151,7 +153,7 @@ class IRModule:
         for name, array in params.items():
             if name not in known:
                 raise InputError(f"the model has no weight '{name}'" + suggest(str(name), known))
-            weights[name] = np.asarray(array)
+            weights[name] = np.asarray(array.data if isinstance(array, Constant) else array)
         if bound := {name: weights[name] for name in inputs if name in params}:
             _bind_inputs(main, bound)
         module.attributes.pop(WEIGHTS, None)  # that file no longer has the right values
@@ -168,7 +170,11 @@ class IRModule:
 
     def save(self, path: PathLike) -> None:
         """Write IR text that the tools can read, and beside it any weights that have no file."""
-        module = self._module.clone()
+        self._store_weights(module := self._module.clone(), path)
+        write_text(path, print_module(module, locations=True))
+
+    def _store_weights(self, module: ModuleOp, path: PathLike) -> None:
+        """If `module` names no file for its weights, write one beside `path`, and name that."""
         if WEIGHTS not in module.attributes and (names := weight_names(module)):
             if "__metadata__" in names:
                 raise ModelError(
@@ -182,7 +188,6 @@ class IRModule:
             with atomic_write(beside) as stream:
                 stream.write(safetensors.numpy.save(arrays))
             module.attributes[WEIGHTS] = StringAttr(beside.name)
-        write_text(path, print_module(module, locations=True))
 
 
 def _bind_inputs(main: FuncOp, arrays: Mapping[str, Array]) -> None:

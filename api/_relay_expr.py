@@ -464,7 +464,9 @@ def Let(variable: Var, value: Expr, body: Expr) -> Expr:
         return substituted(body, [(variable, value)])
 
 
-def to_module(params: Sequence[Var], body: Expr) -> tuple[ModuleOp, dict[str, Array]]:
+def to_module(
+    params: Sequence[Var], body: Expr, reserved: Iterable[str] = ()
+) -> tuple[ModuleOp, dict[str, Array]]:
     """The module whose `@main` computes `body`, and its weights."""
     block, weights, taken = Block(arg_types=[p._value.type for p in params]), {}, set[str]()
     names = [fresh_name(param.name_hint, taken) for param in params]
@@ -477,6 +479,7 @@ def to_module(params: Sequence[Var], body: Expr) -> tuple[ModuleOp, dict[str, Ar
     leaves = [value.owner.leaf for value in values if isinstance(value.owner, _LeafBlock)]
     # Weights that have names keep them, so they choose first.
     keys: dict[Expr, str] = {w: fresh_name(w._name, taken) for w in leaves if isinstance(w, Weight)}
+    taken.update(reserved)  # or an older weight among someone's `params` would replace a new one
     for value in values:
         if isinstance(value.owner, Operation):
             op = value.owner.clone(copies)

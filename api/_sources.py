@@ -40,7 +40,7 @@ def source(module: ModuleOp, fmt: str, kernel: str | None, calls: _kernels.Calls
         if not ops or any(kernel == name for name, _ in calls):
             nodes = {node for nodes in _kernels.select(calls, kernel).values() for node in nodes}
             ops = _kernels.ops_of_nodes(module, nodes)
-        return _kernels.print_ops(ops)
+        return _kernels.print_ops(ops) or f"// '{kernel}' has no named nodes; see its fused form\n"
     kernels = _kernels.select(calls, kernel)
     if level is not Level.LLVM:
         comment, text = "//", _kernels.cut_ir(module, kernels)
@@ -107,7 +107,8 @@ class Dumper(Observer):
         for fmt in formats:
             if fmt not in FORMATS:
                 raise StepwellError(f"unknown --dump-code format '{fmt}'" + suggest(fmt, FORMATS))
-        self._formats, self._stem, self._filter = formats, stem, KernelFilter(kernel)
+        self._formats, self._filter = formats, KernelFilter(kernel)
+        self.paths = {f: f"{stem}.{f}" + ".mlir" * (FORMATS[f] is not Level.LLVM) for f in formats}
 
     def check_reachable(self, module: ModuleOp, name: str) -> None:
         for fmt in self._formats:
@@ -118,5 +119,4 @@ class Dumper(Observer):
         self._filter.catch_up(module)
         for fmt in self._formats:
             if FORMATS[fmt] is level:
-                path = f"{self._stem}.{fmt}" + ("" if level is Level.LLVM else ".mlir")
-                self._filter.show(module, fmt, functools.partial(write_text, path))
+                self._filter.show(module, fmt, functools.partial(write_text, self.paths[fmt]))

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -17,7 +19,7 @@ from stepwell._scopes import Scoped
 from stepwell.dialects import relay
 from stepwell.dialects.module import TARGET
 from stepwell.lowering.pipelines import PASSES, STEPS, Level, Observer, Options, level_of, run_pass
-from stepwell.support.errors import StepwellError, suggest
+from stepwell.support.errors import StepwellError, StepwellWarning, suggest
 
 __all__ = ["Pass", "PassContext", "PrintIR", "Sequential", "from_xdsl", "module_pass"]
 
@@ -90,6 +92,18 @@ class PassContext(Scoped):
         super().__exit__(*exception)
         if exception[0] is None:
             self._tell_instruments("exit_pass_ctx")
+            return
+        # Instruments must still clean up, but what they miss is only an effect of the exception.
+        with warnings.catch_warnings(), contextlib.suppress(StepwellError):
+            warnings.simplefilter("ignore", StepwellWarning)
+            self._tell_instruments("exit_pass_ctx")
+
+    def override_instruments(self, instruments: Sequence[Observer] | None) -> None:
+        """Inside the context, end the present instruments and begin these."""
+        checked = PassContext(instruments=instruments).instruments
+        self._tell_instruments("exit_pass_ctx")
+        self.instruments = checked
+        self._tell_instruments("enter_pass_ctx")
 
     def _tell_instruments(self, event: str) -> None:
         for instrument in self.instruments:

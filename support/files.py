@@ -56,3 +56,16 @@ def check_writable(path: PathLike) -> None:
         raise StepwellError(f"cannot write '{path}': it is a folder")
     if not Path(path).parent.is_dir():
         raise StepwellError(f"cannot write '{path}': there is no folder '{Path(path).parent}'")
+
+
+def refuse_overwriting(output: PathLike | None, *inputs: PathLike | None) -> None:
+    for path in filter(None, inputs):
+        if (
+            output
+            and os.path.isfile(path)
+            and os.path.isfile(output)
+            and os.path.samefile(path, output)
+        ):
+            raise StepwellError(
+                f"the output '{output}' would overwrite the input; choose another name"
+            )

@@ -6,6 +6,8 @@ import pytest
 from xdsl.dialects import arith
 from xdsl.rewriter import Rewriter
 
+from stepwell import IRModule
+from stepwell import relay as api
 from stepwell.dialects import relay, tir
 from stepwell.dialects.locations import node_names
 from stepwell.dialects.module import functions
@@ -167,3 +169,17 @@ def test_tensor_expressions_evaluate_as_onnx_runtime_does(case):
         arguments = sample.evaluate(module, call.operands, results)
         results.append(run_stages(kernels[call.callee.string_value()], arguments))
     assert_match(sample.evaluate(module, given=results), run_onnxruntime(model, inputs))
+
+
+def test_a_mask_value_hides_no_error():
+    expected = np.float32([-1e9, 0.1, 0.2])
+    assert difference(np.float32([-1e9, 500, -70]), expected, 1e-4)
+    assert difference(expected * np.float32(1 + 1e-6), expected, 1e-4) is None
+
+
+def test_an_answer_that_is_all_rounding_raises_no_alarm(check, tmp_path):
+    x = api.var("x", shape=(8, 1000))
+    centred = x - api.mean(x, axis=1, keepdims=True)
+    IRModule.from_expr(api.mean(centred, axis=1)).save(path := tmp_path / "zero.mlir")
+    status, text = check(file=path)
+    assert status == 0, text

@@ -373,3 +373,8 @@ def test_an_internal_error_names_the_pass_and_leaves_a_reproducer(capsys, monkey
         r"in pass 'relay-cse'.*The file (\S+)", capsys.readouterr().err, re.DOTALL
     )[1]
     np.testing.assert_array_equal(run(reproducer), run("m.tar"))
+
+
+def test_a_dump_does_not_replace_the_model(refused):
+    assert opt.main(["m.onnx", "-o", "m.tar.relay.mlir"]) == 0
+    refused("compile m.tar.relay.mlir -o m.tar --dump-code relay", "would overwrite the input")

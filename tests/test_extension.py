@@ -11,7 +11,9 @@ from xdsl.passes import ModulePass
 import stepwell
 from examples import custom_pass
 from stepwell import IRError, IRModule, ModelError, StepwellError, extend, relay, te, transform
+from stepwell.contrib.graph_executor import GraphModule
 from stepwell.dialects.text import default_context, print_module
+from stepwell.driver import tvmc
 from stepwell.frontend.onnx.node import CONVERTERS
 from stepwell.lowering.operators import DEFINITIONS
 from stepwell.lowering.pipelines import Level, Observer, level_of
@@ -260,3 +262,29 @@ def test_the_listings_in_the_docs_run(page):
     shapes = [param.checked_type.shape for param in names["mod"]["main"].params]
     arrays = [normal(*shape) for shape in shapes]
     assert_match([run(names["mod"], *arrays)], [run(names["mod"], *arrays, kind="debug")])
+
+
+def test_a_new_constant_does_not_take_the_name_of_an_older_weight():
+    x, w, data = relay.var("x", shape=(20,)), normal(20), normal(20, seed=1)
+    model = tvmc.TVMCModel(IRModule.from_expr(x * relay.const(w)))
+
+    @extend.rewrite("relay.multiply")
+    def shift(call):
+        return call.args[0] + relay.const(np.ones(20, np.float32))
+
+    lib = relay.build(shift(model.mod), params=model.params)
+    executor = GraphModule(lib["default"](stepwell.cpu()))
+    executor.run(x=data)
+    assert_match([executor.get_output(0).numpy()], [data + 1])
+
+
+def test_a_mutator_replaces_leaves_and_refuses_what_it_would_not_call():
+    class Double(relay.ExprMutator):
+        def visit_constant(self, const):
+            return const * relay.const(2.0)
+
+    x, w, data = relay.var("x", shape=(20,)), normal(20), normal(20, seed=1)
+    doubled = Double().visit(relay.Function([x], x * relay.const(w) + relay.const(3.0)))
+    assert_match([run(IRModule.from_expr(doubled), data)], [data * w * 2 + 6])
+    with pytest.raises(IRError, match="visit_call would never be called"):
+        type("Calls", (relay.ExprMutator,), {"visit_call": lambda self, call: call})

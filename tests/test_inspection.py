@@ -262,3 +262,23 @@ def test_compile_can_check_bounds(command, tmp_path):
     assert "tir.check" in command("compile m.onnx --check-bounds --print-ir-after tir-flatten").out
     command("run module.tar -i x.npy -o y.npz")
     assert_match([np.load("y.npz")["output_0"]], EXPECTED)
+
+
+def test_an_instrument_is_closed_when_replaced_or_interrupted():
+    events = []
+
+    @instrument.pass_instrument
+    class Log:
+        def __init__(self, name):
+            self.name = name
+
+        def enter_pass_ctx(self):
+            events.append(f"enter {self.name}")
+
+        def exit_pass_ctx(self):
+            events.append(f"exit {self.name}")
+
+    with pytest.raises(KeyError), PassContext(instruments=[Log("a")]) as context:
+        context.override_instruments([Log("b")])
+        raise KeyError
+    assert events == ["enter a", "exit a", "enter b", "exit b"]

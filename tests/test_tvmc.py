@@ -4,6 +4,7 @@ import gc
 import os
 import subprocess
 import sys
+import tarfile
 
 import numpy as np
 import onnx
@@ -72,3 +73,27 @@ def test_mistakes_get_messages(model, call, message):
 def test_the_module_is_the_command():
     line = [sys.executable, "-m", "stepwell.driver.tvmc", "--version"]
     assert subprocess.check_output(line, text=True).split() == ["stepwell", stepwell.__version__]
+
+
+def test_a_dump_compiles_without_the_model(model, tmp_path):
+    changed = tvmc.TVMCModel(model.mod, model.params)
+    tvmc.compile(changed, "llvm", package_path=tmp_path / "m.tar", dump_code="relay")
+    package = tvmc.compile(tvmc.load(tmp_path / "m.tar.relay.mlir"), "llvm")
+    result = tvmc.run(package, "cpu", inputs={"data": X})
+    assert_match([result.get_output("output_0")], run_onnxruntime(MODEL, {"data": X}))
+
+
+@pytest.mark.parametrize("output", ["m.relay.mlir", "m"])
+def test_no_output_replaces_the_model(model, tmp_path, output):
+    model.save(path := tmp_path / "m.relay.mlir")
+    text = path.read_text()
+    with pytest.raises(stepwell.StepwellError, match="would overwrite the input"):
+        tvmc.compile(tvmc.load(path), "llvm", package_path=tmp_path / output, dump_code="relay")
+    assert path.read_text() == text
+
+
+def test_a_package_named_as_a_library_is_one(model, tmp_path):
+    package = tvmc.compile(model, "llvm", package_path=tmp_path / "m.so")
+    assert not tarfile.is_tarfile(tmp_path / "m.so")
+    result = tvmc.run(package, "cpu", inputs={"data": X})
+    assert_match([result.get_output("output_0")], run_onnxruntime(MODEL, {"data": X}))

@@ -5,8 +5,8 @@ import dataclasses
 import sys
 
 from stepwell.support.errors import StepwellError
-from stepwell.support.files import check_writable
-from stepwell.tools.console import parse_input_shapes, refuse_overwriting
+from stepwell.support.files import check_writable, refuse_overwriting
+from stepwell.tools.console import parse_input_shapes
 from stepwell.tools.options import (
     add_build_arguments,
     add_list,
@@ -41,8 +41,9 @@ def execute(arguments: argparse.Namespace) -> None:
 
     options, printer = options_from(arguments), printer_from(arguments, sys.stdout)
     check_writable(arguments.output)
-    refuse_overwriting(arguments.output, arguments.file)
     dumper = Dumper(arguments.dump_code, arguments.output, arguments.kernel)
+    for path in (arguments.output, *dumper.paths.values()):
+        refuse_overwriting(path, arguments.file)
     shown = arguments.dump_code + arguments.print_ir_before + arguments.print_ir_after
     if arguments.kernel is not None and not shown:
         raise StepwellError(

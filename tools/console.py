@@ -86,16 +86,3 @@ def parse_input_shapes(text: str) -> dict[str, list[int]]:
 
 def comma_separated(text: str) -> list[str]:
     return [word.strip() for word in text.split(",") if word.strip()]
-
-
-def refuse_overwriting(output: str | None, *inputs: str | None) -> None:
-    for path in filter(None, inputs):
-        if (
-            output
-            and os.path.isfile(path)
-            and os.path.isfile(output)
-            and os.path.samefile(path, output)
-        ):
-            raise StepwellError(
-                f"the output '{output}' would overwrite the input; choose another name"
-            )

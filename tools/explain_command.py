@@ -2,8 +2,8 @@
 
 import argparse
 
-from stepwell.support.files import check_writable, write_text
-from stepwell.tools.console import add_input_shapes, parse_input_shapes, refuse_overwriting
+from stepwell.support.files import check_writable, refuse_overwriting, write_text
+from stepwell.tools.console import add_input_shapes, parse_input_shapes
 
 SUMMARY = "write a web page that shows each kernel of a model at every level, with its speed"
 

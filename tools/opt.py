@@ -35,12 +35,11 @@ from stepwell.lowering.pipelines import (
     lower,
 )
 from stepwell.support.errors import InputError, IRError, StepwellError, suggest
-from stepwell.support.files import read_bytes, write_text
+from stepwell.support.files import read_bytes, refuse_overwriting, write_text
 from stepwell.tools.console import (
     ArgumentParser,
     add_input_shapes,
     parse_input_shapes,
-    refuse_overwriting,
     report_errors,
 )
 from stepwell.tools.options import add_printing_arguments, printer_from

@@ -12,8 +12,7 @@ from stepwell.runtime.ndarray import device, require_cpu
 from stepwell.runtime.profile import profile
 from stepwell.runtime.timing import measure
 from stepwell.support.errors import StepwellError
-from stepwell.support.files import atomic_write, check_writable, write_text
-from stepwell.tools.console import refuse_overwriting
+from stepwell.support.files import atomic_write, check_writable, refuse_overwriting, write_text
 from stepwell.tools.inputs import Inputs, add_input_arguments
 
 SUMMARY = "run an archive, or IR at any level"

@@ -14,7 +14,7 @@ from stepwell._relay_expr import (
     var,
 )
 from stepwell._relay_function import Function, GlobalVar
-from stepwell.relay import analysis, frontend, nn, testing, transform
+from stepwell.relay import analysis, build_module, frontend, nn, testing, transform
 from stepwell.relay._build import build
 from stepwell.relay._elementwise import (
     abs,
@@ -51,6 +51,7 @@ from stepwell.relay._elementwise import (
     where,
 )
 from stepwell.relay._executor import create_executor
+from stepwell.relay._mutator import ExprMutator
 from stepwell.relay._reductions import argmax, argmin, max, mean, min, prod, sum, variance
 from stepwell.relay._shapes import (
     broadcast_to,
@@ -69,12 +70,14 @@ from stepwell.relay._shapes import (
     zeros,
     zeros_like,
 )
+from stepwell.runtime.params import load_param_dict, save_param_dict
 from stepwell.transform import PassContext as build_config
 
 __all__ = [
     "Call",
     "Constant",
     "Expr",
+    "ExprMutator",
     "Function",
     "GlobalVar",
     "Let",
@@ -91,6 +94,7 @@ __all__ = [
     "broadcast_to",
     "build",
     "build_config",
+    "build_module",
     "cast",
     "ceil",
     "clip",
@@ -110,6 +114,7 @@ __all__ = [
     "greater_equal",
     "less",
     "less_equal",
+    "load_param_dict",
     "log",
     "logical_and",
     "logical_not",
@@ -130,6 +135,7 @@ __all__ = [
     "reshape",
     "round",
     "rsqrt",
+    "save_param_dict",
     "sigmoid",
     "split",
     "sqrt",

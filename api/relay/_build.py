@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from stepwell import _building, _kernels
 from stepwell._ir_module import IRModule
+from stepwell._relay_function import Function
 from stepwell._sources import Snapshots
 from stepwell.lowering.pipelines import Level
 from stepwell.runtime.module import ModelLibrary, graph_json
@@ -62,13 +63,15 @@ class BuiltModel(ModelLibrary):
 
 
 def build(
-    ir_mod: IRModule,
+    ir_mod: IRModule | Function,
     target: str | Target | None = None,
     target_host: str | Target | None = None,
     *,
     params: Mapping[str, ArrayLike] | None = None,
 ) -> BuiltModel:
     """Compile for `target`, by default this CPU. `params` replace weights or bind inputs."""
+    if isinstance(ir_mod, Function):
+        ir_mod = IRModule.from_expr(ir_mod)
     if not isinstance(ir_mod, IRModule):
         raise StepwellError(
             "expected an IRModule, from relay.frontend.from_onnx or IRModule.from_expr, not "

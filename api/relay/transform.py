@@ -96,6 +96,8 @@ def function_pass(pass_func: Any = None, opt_level: int = 0, name: str | None = 
     def on_main(transform: Callable[..., Function]) -> Callable[[IRModule, PassContext], IRModule]:
         def run(mod: IRModule, context: PassContext) -> IRModule:
             if (changed := transform(main := mod[ENTRY], mod, context)) is not main:
+                if isinstance(changed, Function) and changed._nesting == main._nesting:
+                    changed._output_names = changed._output_names or main._output_names
                 mod[ENTRY] = changed
             return mod
 

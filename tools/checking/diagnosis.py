@@ -10,6 +10,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
@@ -23,7 +24,7 @@ from stepwell.lowering.relay_to_te import RelayToTePass
 from stepwell.passes.relay.fuse_ops import FuseOpsPass
 from stepwell.passes.tir.check_bounds import CheckBoundsPass
 from stepwell.support.errors import IRError
-from stepwell.tools.checking.compare import difference
+from stepwell.tools.checking.compare import difference, noise_of
 from stepwell.tools.checking.graphs import Sample, calls_of, first_departure
 from stepwell.tools.checking.isolation import Run, run_isolated
 from stepwell.tools.checking.stages import run_stages
@@ -31,6 +32,18 @@ from stepwell.tools.checking.stages import run_stages
 _OPTIONAL = {
     step.run.name for steps in STEPS.values() for step in steps if step.from_level is not None
 } - {CheckBoundsPass.name}
+_VARIANTS = 4
+
+
+def _nudged(sample: Sample, seed: int) -> Sample:
+    """The sample with each non-zero float input moved by one unit in its last place."""
+    generator = np.random.default_rng(seed)
+
+    def nudge(x: Array) -> Array:
+        moved = np.nextafter(x, generator.choice([-np.inf, np.inf], x.shape).astype(x.dtype))
+        return np.where(np.isfinite(x) & (x != 0), moved, x)
+
+    return Sample([nudge(x) if x.dtype.kind == "f" else x for x in sample.inputs], sample.weights)
 
 
 @dataclass(frozen=True)
@@ -56,6 +69,8 @@ class Checker:
     ) -> None:
         self._original, self._sample, self._tolerance = module, sample, tolerance
         self.expected = sample.evaluate(module)
+        variants = [_nudged(sample, seed).evaluate(module) for seed in range(_VARIANTS)]
+        self._noise = list(map(noise_of, self.expected, zip(*variants, strict=True)))
         self._fused, self._relay = module.clone(), _RelaySteps()
         lower(self._fused, Level.FUSED, replace(options, observers=(self._relay,)))
         levels = (level for level in Level if level > Level.FUSED)
@@ -65,8 +80,9 @@ class Checker:
 
     def differences(self, outputs: Sequence[Array]) -> dict[int, str]:
         """What is wrong with each output that is."""
-        pairs = enumerate(zip(outputs, self.expected, strict=True))
-        return {k: text for k, pair in pairs if (text := difference(*pair, self._tolerance))}
+        compared = enumerate(zip(outputs, self.expected, self._noise, strict=True))
+        texts = {k: difference(a, b, self._tolerance, noise) for k, (a, b, noise) in compared}
+        return {k: text for k, text in texts.items() if text}
 
     def is_wrong(self, run: Run) -> bool:
         return run.failure is not None or bool(self.differences(run.outputs))

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from stepwell.driver.tvmc._running import TVMCPackage
 from stepwell.runtime.ndarray import NDArray
 from stepwell.support.errors import InputError, ModelError, StepwellError
-from stepwell.support.files import PathLike, check_writable
+from stepwell.support.files import PathLike, check_writable, refuse_overwriting
 
 if TYPE_CHECKING:
     from stepwell._ir_module import IRModule
@@ -47,7 +47,7 @@ class TVMCModel:
             mod = IRModule(*load_model(model_path, {}))
         elif not isinstance(mod, IRModule) or model_path is not None:
             raise ModelError("a TVMCModel needs either an IRModule, or only a model_path")
-        self.mod = mod
+        self.mod, self._source = mod, model_path
         if params is None:
             params = {n: NDArray(mod._weights[n].copy()) for n in weight_names(mod._module)}
         self.params = dict(params)
@@ -87,7 +87,9 @@ def load(
     if shape_dict is not None and not isinstance(shape_dict, Mapping):
         raise InputError(f"shape_dict must map input names to shapes, but is {shape_dict!r}")
     module, weights = (load_onnx if model_format else load_model)(path, shape_dict or {})
-    return TVMCModel(IRModule(module, dict(weights)))
+    model = TVMCModel(IRModule(module, dict(weights)))
+    model._source = path
+    return model
 
 
 def compile(
@@ -113,7 +115,7 @@ def compile(
     from stepwell._sources import Dumper
     from stepwell.instrument import PassPrintingInstrument
     from stepwell.target import Target
-    from stepwell.transform import PassContext
+    from stepwell.transform import PassContext, _created_names
 
     for name, value in unsupported.items():
         if name not in _UNSUPPORTED:
@@ -132,8 +134,12 @@ def compile(
     formats = dump_code.split(",") if isinstance(dump_code, str) else dump_code or ()
     dumper = Dumper([fmt.strip() for fmt in formats if fmt], os.fspath(package_path))
     printer = PassPrintingInstrument(print_ir_before, print_ir_after)
-    printer._refuse_unknown()
+    printer._refuse_unknown(_created_names)
+    for path in (package_path, *dumper.paths.values()):
+        refuse_overwriting(path, tvmc_model._source)
     model = tvmc_model._current_module()
+    if any(path.endswith(".mlir") for path in dumper.paths.values()):
+        model._store_weights(model._module, package_path)
     dumper.check_reachable(model._module, "the model")
     with PassContext(
         opt_level, disabled_pass=disabled_pass, config=config, instruments=instruments
@@ -142,7 +148,7 @@ def compile(
         options = dataclasses.replace(options, observers=(*options.observers, printer, dumper))
         built = build(model._module, model._weights, options)
     printer.exit_pass_ctx()
-    built.save(package_path)
+    built.save(package_path, as_library=Path(package_path).suffix in (".so", ".dylib"))
     if print_pass_times:
         print(format_times(built.pass_times))
     package = TVMCPackage(package_path)

@@ -65,10 +65,13 @@ def run(
     number: int = 10,
     profile: bool = False,
     benchmark: bool = False,
+    end_to_end: bool = False,
 ) -> TVMCResult:
     """Run once, making up any inputs that are not given. `profile` prints each kernel's time."""
     if not isinstance(tvmc_package, TVMCPackage):
         raise StepwellError(f"expected a TVMCPackage, not {type(tvmc_package).__name__}")
+    if end_to_end:
+        raise StepwellError("end_to_end is not supported; a CPU has no transfers to time")
     if hostname is not None:
         raise StepwellError(f"cannot run on '{hostname}'; copy the package there and run it")
     if not isinstance(given := {} if inputs is None else inputs, Mapping):

@@ -365,7 +365,7 @@ func.func private @f(%x: !relay.tensor<8xf32>) -> !relay.tensor<8xf32> {
 
 // -----
 
-// CHECK: %next is part of a scan; return the scan's result instead
+// CHECK: te.compute: %next is part of a scan, so it is never computed whole; return the scan's result instead
 func.func private @f(%x: !relay.tensor<8xf32>) -> !relay.tensor<8xf32> {
   %earlier = te.state : !relay.tensor<8xf32>
   %first = te.compute (%s) -> !relay.tensor<1xf32> {

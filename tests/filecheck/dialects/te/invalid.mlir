@@ -480,7 +480,7 @@ func.func private @f(%x: !relay.tensor<8xf32>) -> !relay.tensor<8xf32> {
 
 // -----
 
-// CHECK: te.parallel: the iterations of a reduced loop depend on each other
+// CHECK: te.parallel: loop %i of %y is a scan's steps, which depend on each other
 func.func private @f(%x: !relay.tensor<8xf32>) -> !relay.tensor<8xf32> {
   %earlier = te.state : !relay.tensor<8xf32>
   %first = te.compute (%s) -> !relay.tensor<1xf32> {

@@ -114,7 +114,7 @@ func.func private @not_asked(%x: !relay.tensor<8xf32>) -> !relay.tensor<8xf32> {
 
 // -----
 
-// CHECK: te.axes: an inlined stage has no loops to schedule
+// CHECK: te.unroll: an inlined stage has no loops to schedule, so loop %n of %a does not exist
 func.func private @f(%x: !relay.tensor<8xf32>) -> !relay.tensor<8xf32> {
   %a = te.compute (%i) -> !relay.tensor<8xf32> {
     %e = te.read %x[%i] : f32
