@@ -496,7 +496,7 @@ func.func private @f(%x: !relay.tensor<8xf32>) -> !relay.tensor<8xf32> {
 
 // -----
 
-// CHECK: intrinsic "rows": it has no reset, which it needs as part of the reduction is outside it
+// CHECK: intrinsic "rows": it has no update, which it needs as part of the reduction is outside it
 func.func private @f(%x: !relay.tensor<8x8xf32>) -> !relay.tensor<8xf32> {
   %y = te.compute (%r) reduce (%c < 8) -> !relay.tensor<8xf32> {
     %e = te.read %x[%r, %c] : f32
