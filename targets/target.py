@@ -9,9 +9,14 @@ import llvmlite.binding as llvm
 
 from stepwell.support import host
 from stepwell.support.errors import TargetError, suggest
+from stepwell.support.memory import ALIGNMENT
 from stepwell.targets import cpus
+from stepwell.targets.vta.config import Memory, VtaConfig
 
 _OPTIONS = ("mcpu", "mtriple", "mattr", "num-cores")
+_VTA_OPTIONS = {key.lower().replace("_", "-"): key for key in VtaConfig().to_json()}
+_VTA_FLAGS = {"0": False, "1": True}
+_KINDS = {"llvm": _OPTIONS, "vta": (*_OPTIONS, *_VTA_OPTIONS)}
 _DEFAULT_CORES = 8
 """How many cores to divide work for when the machine is not this one."""
 
@@ -27,6 +32,13 @@ class CpuTarget:
     l1_bytes: int
     l2_bytes: int
     cores: int
+    vta: VtaConfig | None = None
+    """The accelerator that this CPU drives."""
+
+    @property
+    def alignment(self) -> int:
+        """Of each buffer, in bytes. VTA addresses DRAM in whole elements."""
+        return max([ALIGNMENT, *(map(self.vta.element_bytes, Memory) if self.vta else ())])
 
     @property
     def vector_bytes(self) -> int:
@@ -50,7 +62,10 @@ class CpuTarget:
 
 @functools.cache
 def parse_target(text: str) -> CpuTarget:
-    """`llvm [-mcpu=NAME] [-mtriple=TRIPLE] [-mattr=+a,-b] [-num-cores=N]`; bare, it is this CPU."""
+    """`llvm [-mcpu=NAME] [-mtriple=TRIPLE] [-mattr=+a,-b] [-num-cores=N]`; bare, it is this CPU.
+
+    `vta` takes those options for its host, and each setting of its configuration: `-log-block=5`.
+    """
     options = _parse_options(text)
     triple = options.get("mtriple", llvm.get_process_triple())
     architecture = host.canonical_architecture(triple.split("-")[0])
@@ -81,18 +96,41 @@ def parse_target(text: str) -> CpuTarget:
         l1_bytes=processor.l1_bytes,
         l2_bytes=processor.l2_bytes,
         cores=cores,
+        vta=_vta_config(options) if text.split()[0] == "vta" else None,
     )
+
+
+def _vta_config(options: dict[str, str]) -> VtaConfig:
+    settings: dict[str, object] = {}
+    for option, key in _VTA_OPTIONS.items():
+        if (value := options.get(option)) is not None:
+            settings[key] = _VTA_FLAGS.get(value, value) if key.endswith("_EN") else value
+            if key.startswith("LOG_") and value.isdecimal():
+                settings[key] = int(value)
+    return VtaConfig.from_json(settings)
+
+
+def vta_target(config: VtaConfig, host: str = "llvm") -> str:
+    """The target string for this accelerator, driven by the CPU of the target `host`."""
+    settings, defaults = config.to_json(), VtaConfig().to_json()
+    own = [
+        f"-{option}={int(settings[key]) if key.endswith('_EN') else settings[key]}"
+        for option, key in _VTA_OPTIONS.items()
+        if settings[key] != defaults[key]
+    ]
+    cpu = [f"-{k}={value}" for k, value in _parse_options(host).items() if k in _OPTIONS]
+    return " ".join(["vta", *own, *cpu])
 
 
 def _parse_options(text: str) -> dict[str, str]:
     kind, *words = text.split() or [""]
-    if kind != "llvm":
-        raise TargetError(f"unknown target '{kind}'" + suggest(kind, ["llvm"]))
+    if kind not in _KINDS:
+        raise TargetError(f"unknown target '{kind}'" + suggest(kind, _KINDS))
     options = {}
     for word in words:
         key, _, value = word.lstrip("-").partition("=")
-        if key not in _OPTIONS:
-            known = [f"-{option}" for option in _OPTIONS]
+        if key not in _KINDS[kind]:
+            known = [f"-{option}" for option in _KINDS[kind]]
             raise TargetError(f"unknown target option '-{key}'" + suggest(f"-{key}", known))
         if not value:
             raise TargetError(f"target option '{word}' needs a value, as in -{key}=VALUE")

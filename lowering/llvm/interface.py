@@ -75,6 +75,7 @@ def describe_interface(module: ModuleOp) -> dict[str, Any]:
             "system": target.system,
             "cpu": target.cpu,
             "features": sorted(target.features),
+            **({"vta": target.vta.to_json()} if target.vta else {}),
         },
         "inputs": list(map(_tensor, inputs, tensors)),
         "outputs": list(map(_tensor, outputs, tensors[len(inputs) :])),

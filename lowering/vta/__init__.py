@@ -1,0 +1,1 @@
+"""From VTA instructions to calls of the runtime API."""

@@ -1,0 +1,1 @@
+"""Passes from TIR to VTA instructions, and on those."""

@@ -1,0 +1,1 @@
+"""The VTA machine, and the runtime API through which compiled code drives it."""
