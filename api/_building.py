@@ -97,7 +97,7 @@ def build(module: ModuleOp, weights: reference.Weights, options: Options) -> Bui
     """Lowers `module` in place."""
     timer, results, names = Timer(), _CallResults(), weight_names(module)
     observers = timer.excluding([*options.observers, results])
-    lower(module, Level.LLVM, replace(options, observers=observers))
+    lower(module, Level.LLVM, replace(options, observers=observers, weights=weights))
     native, target = native_op(module), target_of(module)
     try:
         interface = json.loads(native.interface.data)

@@ -3,7 +3,7 @@
 import enum
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, NamedTuple
 
 from xdsl.context import Context
@@ -31,6 +31,10 @@ from stepwell.passes.relay.lift_weights import LiftWeightsPass
 from stepwell.passes.relay.pack_layouts import PackLayoutsPass
 from stepwell.passes.relay.plan_memory import PlanMemoryPass
 from stepwell.passes.relay.propagate_layouts import PropagateLayoutsPass
+from stepwell.passes.relay.quantize.calibrate import CalibratePass, Calibration
+from stepwell.passes.relay.quantize.realize import QuantizePass
+from stepwell.passes.relay.quantize.settings import Quantization
+from stepwell.passes.relay.quantize.sink_dequantize import SinkDequantizePass
 from stepwell.passes.relay.simplify_inference import SimplifyInferencePass
 from stepwell.passes.set_target import SetTargetPass
 from stepwell.passes.te.inline import InlinePass
@@ -45,6 +49,7 @@ from stepwell.passes.tir.place_storage import PlaceStoragePass
 from stepwell.passes.tir.scopes import is_parallel_loop
 from stepwell.passes.tir.simplify import SimplifyPass
 from stepwell.passes.tir.vectorize import VectorizePass
+from stepwell.reference import Weights
 from stepwell.support.errors import InternalError, IRError, StepwellError, TargetError, suggest
 from stepwell.targets.target import parse_target
 
@@ -66,13 +71,21 @@ class Step(NamedTuple):
     """What must run in its place when it is off."""
 
 
+_TO_LAYERS = [
+    Step(SimplifyInferencePass()),
+    Step(FoldConstantsPass(), 1),
+    Step(CsePass(), 1),
+    Step(FoldScalesPass(), 3),  # before layouts, which would hide the channels
+    Step(ExpandConvTransposePass(), 2),
+]
+"""Quantisation needs all of these, so that its result does not depend on the level."""
+_TO_INT8 = [Step(CalibratePass()), Step(QuantizePass()), Step(SinkDequantizePass())]
+"""These run only for an accelerator, or on request."""
+
 STEPS: dict[Level, Sequence[Step]] = {
     Level.FUSED: [
-        Step(SimplifyInferencePass()),
-        Step(FoldConstantsPass(), 1),
-        Step(CsePass(), 1),
-        Step(FoldScalesPass(), 3),  # before layouts, which would hide the channels
-        Step(ExpandConvTransposePass(), 2),
+        *_TO_LAYERS,
+        *_TO_INT8,
         Step(PackLayoutsPass(), 2),
         Step(PropagateLayoutsPass(), 2),
         Step(FoldConstantsPass(), 1),
@@ -134,6 +147,10 @@ class Options:
     extra_passes: tuple[tuple[Level, ModulePass], ...] = field(default=(), repr=False)
     """Each runs on IR of its level, before the passes that lead on from there."""
     observers: tuple[Observer, ...] = field(default=(), repr=False)
+    quantization: Quantization | None = None
+    """None leaves the graph in float, unless the target is an accelerator."""
+    weights: Weights = field(default_factory=dict, repr=False)
+    """For calibration, the one pass that reads their values."""
 
     def __post_init__(self) -> None:
         if self.target is not None:
@@ -150,10 +167,28 @@ class Options:
                 f"unknown pass '{name}'" + suggest(name, sorted(optional), list_up_to=99)
             )
 
+    def for_module(self, module: ModuleOp) -> "Options":
+        """These options, with the quantisation that the target implies."""
+        target = target_of(module) if self.target is None else parse_target(self.target)
+        implied = self.quantization is None and target.vta is not None
+        return replace(self, quantization=Quantization()) if implied else self
+
+    def quantizing_passes(self) -> Iterator[ModulePass]:
+        """The passes from float Relay to quantised Relay; none without `quantization`."""
+        if self.quantization is not None:
+            calibration = Calibration(settings=self.quantization, weights=self.weights)
+            for step in (*_TO_LAYERS, *_TO_INT8):
+                yield calibration if isinstance(step.run, CalibratePass) else step.run
+
     def passes_to(self, level: Level) -> Iterator[ModulePass]:
         """The passes from the level before."""
         yield from (extra for where, extra in self.extra_passes if where == level - 1)
-        for run, from_level, otherwise in STEPS[level]:
+        steps = STEPS[level]
+        if level is Level.FUSED:
+            yield from self.quantizing_passes()
+            rest = steps[len(_TO_LAYERS) + len(_TO_INT8) :]
+            steps = rest if self.quantization else [*_TO_LAYERS, *rest]
+        for run, from_level, otherwise in steps:
             if isinstance(run, CheckBoundsPass) and not self.check_bounds:
                 continue
             if from_level is None or (
@@ -186,7 +221,7 @@ def level_of(module: ModuleOp) -> Level:
 
 def lower(module: ModuleOp, until: Level, options: Options) -> None:
     """Take the module from whatever level it is at to `until`."""
-    start, original = level_of(module), module.clone()
+    start, original, options = level_of(module), module.clone(), options.for_module(module)
     if options.target is not None:
         if start is Level.LLVM and parse_target(options.target) != target_of(module):
             raise TargetError(f"the module is already LLVM IR for '{target_of(module).text}'")
@@ -202,7 +237,7 @@ def lower(module: ModuleOp, until: Level, options: Options) -> None:
 
 def run_pass(step: ModulePass, module: ModuleOp, options: Options, original: ModuleOp) -> None:
     """Apply one pass under the observers. `original` is the reproducer if one of ours fails."""
-    ours = type(step) in PASSES.values()
+    ours = type(step) in PASSES.values() or isinstance(step, Calibration)
     for observer in options.observers:
         observer.before_pass(step, module)
     try:
@@ -242,9 +277,17 @@ class _Pipeline(ModulePass):
     """From 0 to 3."""
     check_bounds: bool = False
     """Run `tir-check-bounds` on the way to low TIR."""
+    calibration: str | None = None
+    """A file of samples, with which the graph is quantised for any target."""
+
+    def options(self) -> Options:
+        settings = None if self.calibration is None else Quantization(self.calibration)
+        return Options(
+            self.target, self.opt_level, check_bounds=self.check_bounds, quantization=settings
+        )
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        lower(op, self.until, Options(self.target, self.opt_level, check_bounds=self.check_bounds))
+        lower(op, self.until, self.options())
 
 
 class ToFused(_Pipeline):

@@ -1,6 +1,6 @@
 """The meaning of Relay in NumPy: the oracle for tests, and the evaluator of constants."""
 
-from stepwell.reference import elementwise, movement, reductions, windows  # noqa: F401
+from stepwell.reference import elementwise, movement, quantized, reductions, windows  # noqa: F401
 from stepwell.reference.evaluate import (
     Weights,
     evaluate_op,

@@ -1,5 +1,6 @@
 """The meaning of matrix products, reductions and normalisations. Floats accumulate in float64."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,11 @@ def widened(x: Array) -> Array:
     return x.astype(np.float64) if x.dtype.kind == "f" else x
 
 
+def widening(product: Callable[[Array, Array], Array], a: Array, b: Array) -> Array:
+    """A sum of products of 8-bit integers. In float64 it is exact, and BLAS computes it."""
+    return product(a.astype(np.float64), b.astype(np.float64)).astype(np.int64)
+
+
 def value_range(dtype: DType) -> tuple[float, float]:
     """The identities of max and min."""
     if dtype.kind == "f":
@@ -22,7 +28,7 @@ def value_range(dtype: DType) -> tuple[float, float]:
 
 @meaning(relay.MatmulOp)
 def _matmul(op: relay.MatmulOp, a: Array, b: Array) -> Any:
-    return widened(a) @ widened(b)
+    return widening(np.matmul, a, b) if op.widen else widened(a) @ widened(b)
 
 
 @meaning(relay.PackedMatmulOp)

@@ -10,7 +10,7 @@ from stepwell.dialects import relay
 from stepwell.dialects.types import Array
 from stepwell.reference.evaluate import meaning
 from stepwell.reference.movement import pack, unpack
-from stepwell.reference.reductions import value_range, widened
+from stepwell.reference.reductions import value_range, widened, widening
 from stepwell.support.window import Window
 
 
@@ -59,7 +59,8 @@ def _convolve(op: relay.WindowOp, x: Array, weight: Array, groups: int) -> Any:
 
 @meaning(relay.ConvOp)
 def _conv(op: relay.ConvOp, x: Array, weight: Array) -> Any:
-    return _convolve(op, x, weight, op.groups.data)
+    convolve = functools.partial(_convolve, op, groups=op.groups.data)
+    return widening(convolve, x, weight) if op.widen else convolve(x, weight)
 
 
 @meaning(relay.PackedConvOp)

@@ -11,6 +11,7 @@ from xdsl.universe import Universe
 
 PASS_NAMES = (
     "emit-llvm",
+    "relay-calibrate",
     "relay-cse",
     "relay-dce",
     "relay-expand-conv-transpose",
@@ -21,7 +22,9 @@ PASS_NAMES = (
     "relay-pack-layouts",
     "relay-plan-memory",
     "relay-propagate-layouts",
+    "relay-quantize",
     "relay-simplify-inference",
+    "relay-sink-dequantize",
     "relay-to-te",
     "stepwell-set-target",
     "te-add-stages",

@@ -136,6 +136,15 @@ def require_kind(type_: TensorType, kinds: str) -> None:
     require(type_.dtype.kind in kinds, f"does not take {type_.dtype} elements")
 
 
+def product_type(operand: TensorType, shape: Iterable[Index], widen: bool) -> TensorType:
+    """The result of a sum of products, which with `widen` takes 8-bit integers to int32."""
+    if not widen:
+        return operand.with_shape(shape)
+    narrow = operand.dtype.name in ("int8", "uint8")
+    require(narrow, f"widen takes 8-bit integers, not {operand.dtype}")
+    return TensorType(shape, "int32")
+
+
 def require_axes(axes: Sequence[int], type_: TensorType) -> None:
     valid = len(set(axes)) == len(axes) and all(0 <= axis < type_.rank for axis in axes)
     require(valid, f"{list(axes)} must name distinct axes of {format_shape(type_.shape)}")

@@ -13,6 +13,7 @@ from stepwell.dialects.relay.base import (
     RelayOp,
     TensorType,
     broadcast_shapes,
+    product_type,
     require,
     require_axes,
     require_kind,
@@ -38,21 +39,25 @@ def _require_product(lhs: TensorType, rhs: TensorType, ranks_fit: bool) -> None:
 
 @irdl_op_definition
 class MatmulOp(RelayOp):
-    """`[..., M, K]` times `[..., K, N]`. The leading axes broadcast."""
+    """`[..., M, K]` times `[..., K, N]`. The leading axes broadcast.
+
+    With `widen`, 8-bit integers are multiplied and summed as int32.
+    """
 
     name = "relay.matmul"
     FUSION: ClassVar[FusionKind] = FusionKind.ANCHOR
     lhs = operand_def(TensorType)
     rhs = operand_def(TensorType)
+    widen = opt_prop_def(UnitAttr)
 
-    def __init__(self, lhs: SSAValue, rhs: SSAValue) -> None:
-        self._build([lhs, rhs])
+    def __init__(self, lhs: SSAValue, rhs: SSAValue, widen: bool = False) -> None:
+        self._build([lhs, rhs], widen=widen)
 
     def infer_type(self) -> TensorType:
         lhs, rhs = self.input_types
         _require_product(lhs, rhs, min(lhs.rank, rhs.rank) >= 2)
         batch = broadcast_shapes([lhs.shape[:-2], rhs.shape[:-2]])
-        return lhs.with_shape([*batch, lhs.shape[-2], rhs.shape[-1]])
+        return product_type(lhs, [*batch, lhs.shape[-2], rhs.shape[-1]], self.widen is not None)
 
 
 @irdl_op_definition

@@ -12,6 +12,7 @@ from stepwell.dialects.relay.base import (
     FusionKind,
     RelayOp,
     TensorType,
+    product_type,
     require,
     require_kind,
     require_same_dtype,
@@ -108,10 +109,24 @@ class GroupedWindowOp(WeightedWindowOp, ABC):
 
 @irdl_op_definition
 class ConvOp(GroupedWindowOp):
-    """Input `[N, C, *spatial]`, weight `[O, C / groups, *kernel]`, result `[N, O, *spatial]`."""
+    """Input `[N, C, *spatial]`, weight `[O, C / groups, *kernel]`, result `[N, O, *spatial]`.
+
+    With `widen`, 8-bit integers are multiplied and summed as int32.
+    """
 
     name = "relay.conv"
     ABSORBS_INPUT: ClassVar[bool] = True
+    widen = opt_prop_def(UnitAttr)
+
+    def __init__(
+        self,
+        input: SSAValue,
+        weight: SSAValue,
+        windows: Sequence[Window],
+        groups: int = 1,
+        widen: bool = False,
+    ) -> None:
+        self._build([input, weight], **_geometry(windows), groups=groups, widen=widen)
 
     def infer_type(self) -> TensorType:
         data, weight = self.input_types
@@ -123,7 +138,8 @@ class ConvOp(GroupedWindowOp):
             f"the input has {data.shape[1]} channels, but weight {format_shape(weight.shape)} "
             f"in {self.groups.data} group(s) takes {weight.shape[1] * self.groups.data}",
         )
-        return data.with_shape([data.shape[0], weight.shape[0], *self._output_sizes()])
+        shape = [data.shape[0], weight.shape[0], *self._output_sizes()]
+        return product_type(data, shape, self.widen is not None)
 
 
 @irdl_op_definition

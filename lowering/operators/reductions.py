@@ -31,7 +31,8 @@ _LONGEST_FLOAT32_SUM = 1024
 def _matmul(stages: Stages, op: relay.MatmulOp, a: Tensor, b: Tensor) -> Tensor:
     def term(at: Point, k: Point) -> Scalar:
         *batch, row, column = at
-        return a.broadcast_at([*batch, row, *k]) * b.broadcast_at([*batch, *k, column])
+        left, right = a.broadcast_at([*batch, row, *k]), b.broadcast_at([*batch, *k, column])
+        return left.astype(op.type.dtype) * right.astype(op.type.dtype)
 
     return stages.reduce("matmul", op.type.shape, a.shape[-1:], term)
 

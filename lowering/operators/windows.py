@@ -76,7 +76,8 @@ def _conv(stages: Stages, op: relay.ConvOp, x: Tensor, weight: Tensor) -> Tensor
     def term(at: Point, reduced: Point) -> Scalar:
         (n, output, *pixel), (channel, *taps) = at, reduced
         channel_in = _first_channel(op, output, weight.shape[1]) + channel
-        return data[n, channel_in, *_in_staged(op.windows, pixel, taps)] * weight[output, *reduced]
+        element = data[n, channel_in, *_in_staged(op.windows, pixel, taps)]
+        return element.astype(op.type.dtype) * weight[output, *reduced].astype(op.type.dtype)
 
     names = [*_axis_names(rank + 2, rank), "kc", *_spatial_names(rank, "k")]
     return stages.reduce("conv", op.type.shape, weight.shape[1:], term, axes=names)
