@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from stepwell.support import drivers as _drivers
 from stepwell.support.errors import (
     ArchiveError,
     InputError,
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
         instrument,
         nd,
         relay,
+        rpc,
         runtime,
         target,
         te,
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
         tir,
         topi,
         transform,
+        vta,
     )
     from stepwell._functions import build, lower
     from stepwell._ir_module import IRModule
@@ -65,6 +68,7 @@ __all__ = [
     "nd",
     "placeholder",
     "relay",
+    "rpc",
     "runtime",
     "target",
     "te",
@@ -72,6 +76,7 @@ __all__ = [
     "tir",
     "topi",
     "transform",
+    "vta",
 ]
 _DEFINED_IN = {
     "build": "_functions",
@@ -93,3 +98,6 @@ def __getattr__(name: str) -> Any:
     if name in __all__:
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+
+
+_drivers.LOADERS["ext_dev"] = lambda: importlib.import_module(f"{__name__}.vta._simulation").DRIVER

@@ -41,13 +41,18 @@ class Build:
 
     def load_library(self) -> Library:
         check_can_run(self.interface["target"])
-        return load_object(self.code)
+        return load_object(self.code, self.interface["target"])
 
     def load(self) -> Executable:
         return Executable(self.interface, self.load_library(), self.param_memory)
 
     def save(self, path: PathLike, *, as_library: bool = False) -> None:
-        library = codegen.link_shared_library(self.code, self.target)
+        if as_library and self.target.vta:
+            raise StepwellError(
+                f"cannot write '{path}': code for VTA stays an object, to be linked to the "
+                "simulator or to a board's runtime; export a .tar"
+            )
+        library = None if self.target.vta else codegen.link_shared_library(self.code, self.target)
         if as_library and library is None:
             raise StepwellError(
                 f"cannot write '{path}': no C compiler here can link for {self.target.triple}; "

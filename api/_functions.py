@@ -10,13 +10,14 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from stepwell import _building
 from stepwell._ir_module import IRModule
 from stepwell._sources import Snapshots
-from stepwell.dialects.module import ARGUMENTS, entry_of
+from stepwell.dialects.module import ARGUMENTS, entry_of, target_of
 from stepwell.lowering import pipelines
 from stepwell.lowering.pipelines import Level
 from stepwell.runtime.function import Function
-from stepwell.support.errors import StepwellError
+from stepwell.support.errors import StepwellError, TargetError
 from stepwell.support.files import PathLike, atomic_write, write_text
 from stepwell.target import Target
+from stepwell.targets.target import parse_target
 from stepwell.te._function import to_module
 from stepwell.te._schedule import Schedule
 from stepwell.transform import PassContext
@@ -50,8 +51,19 @@ def lower(
     simple_mode: bool = False,
 ) -> IRModule:
     """The loops that a schedule gives, to print or to pass to `build`."""
+    return lower_to(Level.TIR, None, inp, args, name, binds)
+
+
+def lower_to(
+    level: Level,
+    target: str | None,
+    inp: Any,
+    args: Sequence[Any] | None,
+    name: str | None,
+    binds: Any,
+) -> IRModule:
     module = _module(inp, args, name, "main", binds)
-    pipelines.lower(module, Level.TIR, PassContext.current()._options(None))
+    pipelines.lower(module, level, PassContext.current()._options(target))
     return IRModule(module, {})
 
 
@@ -63,7 +75,7 @@ class BuiltFunction(Function):
         self._built, self._levels = built, levels
 
     def get_source(self, fmt: str = "ll") -> str:
-        """The function as "te", "tir", "low-tir", "ll" or "asm"."""
+        """The function as "te", "tir", "vta", "low-tir", "ll" or "asm"."""
         return self._levels.source(fmt, None)
 
     def save(self, file_name: PathLike, fmt: str = "") -> None:
@@ -91,10 +103,17 @@ def build(
     """Compile a schedule, or the result of `lower`, for `target`; by default this CPU."""
     if isinstance(inputs, IRModule) and isinstance(args, str | Target):
         args, target = None, args
+    module = _module(inputs, args, name, "default_function", binds)
     chosen = Target(target or Target.current() or "llvm", target_host)
-    options, snapshots = PassContext.current()._options(str(chosen)), Snapshots()
+    text: str | None = str(chosen)
+    if (config := target_of(module).vta) is not None:  # from `vta.lower`, which has used it
+        if not target:
+            text = None
+        elif parse_target(str(chosen)).vta != config:
+            raise TargetError(
+                f"the module was lowered for '{target_of(module).text}', not for '{chosen}'; "
+                "build from the schedule"
+            )
+    options, snapshots = PassContext.current()._options(text), Snapshots()
     options = dataclasses.replace(options, observers=(*options.observers, snapshots))
-    return BuiltFunction(
-        _building.build(_module(inputs, args, name, "default_function", binds), {}, options),
-        snapshots,
-    )
+    return BuiltFunction(_building.build(module, {}, options), snapshots)

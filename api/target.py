@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from stepwell._scopes import Scoped
 from stepwell.support.errors import TargetError
-from stepwell.targets.target import parse_target
+from stepwell.targets.target import parse_target, vta_target
+from stepwell.targets.vta.config import VtaConfig
 
 __all__ = ["Target"]
 
@@ -15,8 +16,47 @@ class TargetKind(NamedTuple):
     name: str
 
 
+class _VtaScope(Scoped):
+    """Inside it, a target that names no VTA configuration has this one."""
+
+    _config: VtaConfig
+
+
+def _resolved(text: str) -> str:
+    """`ext_dev`, as TVM's scripts write it, and a bare `vta`, as the compiler knows them."""
+    kind, *options = text.split() or [""]
+    if kind == "ext_dev":
+        for option in options:
+            if option != "-device=vta" and not option.startswith(("-keys=", "-model=")):
+                raise TargetError(
+                    f"target ext_dev takes -device=vta, not '{option}'; configure it with "
+                    "vta.Environment, and give the host's options in `host`"
+                )
+    elif kind != "vta" or options:
+        return text
+    scope = _VtaScope._innermost()
+    return vta_target(scope._config if scope else VtaConfig())
+
+
+def _with_host(text: str, host: str) -> str:
+    target, own = parse_target(text), parse_target(host)
+    if own.text in ("llvm", target.text):
+        return target.text
+    if target.vta is None:  # a CPU model is all host code, so a second CPU could only be ignored
+        raise TargetError(f"target '{text}' is its own host, so it cannot have host '{host}'")
+    if own.vta is not None:
+        raise TargetError(f"a host is a CPU, such as 'llvm', not '{host}'")
+    joined = vta_target(target.vta, host)
+    if vta_target(target.vta, text) not in (joined, vta_target(target.vta)):
+        raise TargetError(f"target '{text}' names its host, so it cannot have host '{host}'")
+    return joined
+
+
 class Target(Scoped):
     """A checked target string. Inside `with target:`, it is the default for `relay.build`."""
+
+    _text: str
+    _kind: str
 
     def __init__(self, target: str | Target, host: str | Target | None = None) -> None:
         for given in (target, host or "llvm"):
@@ -24,19 +64,18 @@ class Target(Scoped):
                 raise TargetError(
                     f"a target is a string such as 'llvm', not a {type(given).__name__}"
                 )
-        self._text = parse_target(str(target)).text
-        # A CPU model is all host code, so a second, different CPU could only be ignored.
-        if host is not None and parse_target(str(host)).text not in ("llvm", self._text):
-            raise TargetError(f"target '{target}' is its own host, so it cannot have host '{host}'")
+        text = str(target) if isinstance(target, Target) else _resolved(target)
+        self._text = _with_host(text, "llvm" if host is None else str(host))
+        self._kind = target._kind if isinstance(target, Target) else target.split()[0]
 
     @property
     def kind(self) -> TargetKind:
-        return TargetKind(self._text.split()[0])
+        return TargetKind(self._kind)
 
     @property
     def device_name(self) -> str:
         """The accelerator that the target drives; a CPU has none."""
-        return ""
+        return "" if parse_target(self._text).vta is None else "vta"
 
     @property
     def vector_bytes(self) -> int:

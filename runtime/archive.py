@@ -120,8 +120,19 @@ def _read_bare_function(path: PathLike) -> Package:
         raise ArchiveError(
             f"'{path}' is native code that Stepwell did not build, or is damaged"
         ) from None
-    load = load_object if str(path).endswith(".o") else load_shared_library
-    return Package(manifest, load(code), allocate(0))
+    linked = not str(path).endswith(".o")
+    return Package(manifest, _load_code(code, linked, manifest, path), allocate(0))
+
+
+def _load_code(code: bytes, linked: bool, manifest: Mapping[str, Any], path: PathLike) -> Library:
+    if not linked:
+        return load_object(code, manifest["target"])
+    if "vta" in manifest["target"]:
+        raise ArchiveError(
+            f"'{path}' is a shared library, which cannot be linked to the VTA simulator; "
+            "load the .o or a .tar"
+        )
+    return load_shared_library(code)
 
 
 def _check_version(manifest: Mapping[str, Any], path: PathLike) -> None:
@@ -153,8 +164,7 @@ def _read_members(tar: tarfile.TarFile, path: PathLike) -> Package:
     code = _member(tar, code_name).read()
     _check(code_name, _digest(code), manifest["files"][code_name])
     params = _read_params(_member(tar, PARAMS), manifest)
-    load = load_shared_library if code_name == SHARED_LIBRARY else load_object
-    return Package(manifest, load(code), params)
+    return Package(manifest, _load_code(code, code_name == SHARED_LIBRARY, manifest, path), params)
 
 
 def _check(name: str, found: str, expected: str) -> None:

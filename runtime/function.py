@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stepwell.runtime.executable import Array
+from stepwell.runtime import ndarray
+from stepwell.runtime.driver import Buffer
+from stepwell.runtime.executable import Array, device_of
 from stepwell.runtime.library import Library
-from stepwell.runtime.memory import allocate
-from stepwell.runtime.ndarray import Device, NDArray
+from stepwell.runtime.ndarray import Device, NDArray, cpu
 from stepwell.runtime.pool import Pool
 from stepwell.runtime.timing import BenchmarkResult, measure
+from stepwell.runtime.vta_pool import create_pool
 from stepwell.support.errors import InputError, StepwellError, suggest
 from stepwell.support.index import Index, substitute, variable, variables_of
 from stepwell.support.index.encoding import from_json
@@ -36,18 +38,17 @@ class Function:
     """Call it with a NumPy, `nd` or DLPack array for each tensor, outputs included."""
 
     imported_modules: tuple[()] = ()
-    """A CPU function has no device code."""
+    """There is no separate device code: VTA's instructions are made as the host code runs."""
 
     def __init__(self, manifest: Mapping[str, Any], load: Callable[[], Library]) -> None:
         self.entry_name: str = manifest["name"]
-        self._manifest, self._load = manifest, load
+        self._manifest, self._load, self._device = manifest, load, device_of(manifest)
         self._formals = _formals(manifest["inputs"], False) | _formals(manifest["outputs"], True)
 
     @functools.cached_property
-    def _state(self) -> tuple[Pool, Array]:
-        return Pool(self, self._load(), self._manifest, None), allocate(
-            self._manifest["memory"]["workspace"]
-        )
+    def _state(self) -> tuple[Pool, Buffer]:
+        workspace = self._device._allocate(self._manifest["memory"]["workspace"])
+        return create_pool(self, self._load(), self._manifest, None), workspace
 
     def __getitem__(self, name: str) -> "Function":
         if name != self.entry_name:
@@ -79,20 +80,21 @@ class Function:
                 f"given {len(args)}"
             )
         given = dict(zip(names, args, strict=True))
-        arrays = {name: self._array(name, given.pop(name)) for name in self._formals}
+        tensors = {name: given.pop(name) for name in self._formals}
+        arrays = {name: self._array(name, value) for name, value in tensors.items()}
         sizes = self._bind_sizes(arrays, given)
-        dense = {name: self._dense(name, arrays) for name in arrays}
+        placed = {name: self._place(name, tensors[name], arrays) for name in arrays}
         (pool, workspace), symbols = self._state, self._manifest["symbols"]
-        slots = [*(array.ctypes.data for array in dense.values()), 0, workspace.ctypes.data]
+        slots = [*(handle for handle, _ in placed.values()), 0, workspace.handle]
         addresses = (ctypes.c_void_p * (len(slots) + len(symbols)))(
             *slots, *(sizes[s] for s in symbols)
         )
 
         def run() -> None:
             pool.run(addresses)
-            for name, array in arrays.items():
-                if self._formals[name].written and dense[name] is not array:
-                    array[...] = dense[name]
+            for name, (_, used) in placed.items():
+                if self._formals[name].written and used is not arrays[name]:
+                    arrays[name][...] = used
 
         return run
 
@@ -156,12 +158,22 @@ class Function:
                 )
         return sizes
 
-    def _dense(self, name: str, arrays: Mapping[str, Array]) -> Array:
-        """The array, or a copy if it is strided, or is an input that an output overlaps."""
+    def _place(self, name: str, given: Any, arrays: Mapping[str, Array]) -> tuple[int, Array]:
+        """A handle for the code, and the array behind it.
+
+        That is a copy if the argument is strided, is not on the code's device, or is an input that
+        an output overlaps.
+        """
         array = arrays[name]
         written = [other for other in arrays if other != name and self._formals[other].written]
         clashes = [other for other in written if np.shares_memory(array, arrays[other])]
         if clashes and self._formals[name].written:
             raise self._refuse(name, f"overlaps {clashes[0]}, and both are outputs")
-        usable = array.flags.c_contiguous and array.flags.aligned and not clashes
-        return array if usable else array.copy(order="C")
+        if self._device == cpu():
+            usable = array.flags.c_contiguous and array.flags.aligned and not clashes
+            array = array if usable else array.copy(order="C")
+            return array.ctypes.data, array
+        if clashes or not isinstance(given, NDArray) or given.device != self._device:
+            given = ndarray.array(array, self._device)
+            array = given._array
+        return given._handle, array

@@ -5,10 +5,11 @@ import functools
 import itertools
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from stepwell.runtime.driver import Accelerator, vta_driver
 from stepwell.support.errors import ArchiveError
 
 _POINTER, _INT64 = ctypes.c_void_p, ctypes.c_int64
@@ -25,8 +26,13 @@ _jit_lock = threading.Lock()
 class Library:
     """The functions that every module exports. `owner` keeps their code mapped."""
 
-    def __init__(self, address_of: Callable[[str], Any], owner: object) -> None:
-        self._owner = owner
+    def __init__(
+        self,
+        address_of: Callable[[str], Any],
+        owner: object,
+        accelerator: Accelerator | None = None,
+    ) -> None:
+        self._owner, self.accelerator = owner, accelerator
         self.run, self.create_pool, self.destroy_pool, self.observe = (
             signature(address_of(name)) for name, signature in _SIGNATURES.items()
         )
@@ -58,11 +64,14 @@ def _jit() -> Any:
     return llvm.create_lljit_compiler()
 
 
-def load_object(code: bytes) -> Library:
-    """Link an object file in memory, with LLVM's JIT linker."""
+def load_object(code: bytes, target: Mapping[str, Any]) -> Library:
+    """Link an object file in memory, with LLVM's JIT linker, to the device that it may drive."""
     import llvmlite.binding as llvm
 
     builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+    accelerator = vta_driver().connect(target["vta"]) if "vta" in target else None
+    for name, address in accelerator.symbols.items() if accelerator else ():
+        builder.import_symbol(name, address)
     for name in _SIGNATURES:
         builder.export_symbol(name)
     try:
@@ -73,4 +82,4 @@ def load_object(code: bytes) -> Library:
             "cannot link the code. If it calls a function that LLVM could not find, and named "
             f"above, supply that with the import_llvm pragma ({str(error)[:60]}...)"
         ) from None
-    return Library(linked.__getitem__, linked)
+    return Library(linked.__getitem__, linked, accelerator)

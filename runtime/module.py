@@ -7,7 +7,7 @@ from typing import Any
 from stepwell.runtime.archive import read_package
 from stepwell.runtime.executable import Executable, Instance
 from stepwell.runtime.function import Function
-from stepwell.runtime.ndarray import Device, require_cpu
+from stepwell.runtime.ndarray import DEVICE_KINDS, Device
 from stepwell.runtime.timing import BenchmarkResult, measure
 from stepwell.support.errors import StepwellError
 from stepwell.support.files import PathLike
@@ -43,7 +43,7 @@ class ModelLibrary:
     def __init__(self, load: Callable[[], Executable]) -> None:
         self._load = load
 
-    def __getitem__(self, name: str) -> Callable[[Device], ExecutorModule]:
+    def __getitem__(self, name: str) -> Callable[..., ExecutorModule]:
         if name != "default":
             raise StepwellError(f"the library has no model '{name}'; use 'default'")
         return self._instantiate
@@ -52,9 +52,11 @@ class ModelLibrary:
         """The inputs, outputs and kernel calls. It describes the code, which does not read it."""
         return graph_json(self._load().manifest)
 
-    def _instantiate(self, device: Device) -> ExecutorModule:
-        require_cpu(device)
-        return ExecutorModule(Instance(self._load()))
+    def _instantiate(self, *devices: Device) -> ExecutorModule:
+        executable = self._load()
+        for device in devices:
+            executable.check_device(device)
+        return ExecutorModule(Instance(executable))
 
 
 def load_module(path: PathLike) -> Any:
@@ -67,5 +69,6 @@ def load_module(path: PathLike) -> Any:
 
 
 def enabled(target: object) -> bool:
-    """Whether code for this kind of target or device can run here."""
-    return str(target).split()[:1] in (["llvm"], ["cpu"])
+    """Whether code for this kind of target or device can run here, or `rpc` can be used."""
+    name = str(target).strip().partition(" ")[0]
+    return name == "rpc" or (name in DEVICE_KINDS and Device(DEVICE_KINDS[name]).exist)

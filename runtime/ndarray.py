@@ -9,8 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from numpy.typing import NDArray as NumpyArray
 
+from stepwell.runtime.driver import Buffer, vta_driver
 from stepwell.runtime.memory import allocate
-from stepwell.support.errors import InputError, TargetError
+from stepwell.support.errors import InputError, TargetError, suggest
+
+DEVICE_KINDS = {"cpu": "cpu", "llvm": "cpu", "ext_dev": "ext_dev", "vta": "ext_dev", "cuda": "cuda"}
+"""For each name of a device or of a kind of target."""
 
 
 @dataclass(frozen=True)
@@ -25,10 +29,13 @@ class Device:
 
     @property
     def exist(self) -> bool:
-        return self.kind == "cpu"
+        return self.kind == "cpu" or (self.kind, self.index) == ("ext_dev", 0)
 
     def sync(self) -> None:
-        """Nothing to wait for: a call on the CPU returns when it is done."""
+        """Nothing to wait for: a call returns when it is done."""
+
+    def _allocate(self, size: int) -> Buffer:
+        return Buffer.on_host(allocate(size)) if self.kind == "cpu" else vta_driver().allocate(size)
 
 
 def cpu(dev_id: int = 0) -> Device:
@@ -41,31 +48,36 @@ def cuda(dev_id: int = 0) -> Device:
 
 
 def ext_dev(dev_id: int = 0) -> Device:
-    """Likewise."""
+    """The VTA accelerator, of which there is one."""
     return Device("ext_dev", dev_id)
 
 
-def require_cpu(device: Device | None) -> Device:
+def require_device(device: Device | None) -> Device:
     if device is not None and not (isinstance(device, Device) and device.exist):
         raise TargetError(f"expected a device that exists, such as stepwell.cpu(), not {device!r}")
     return device or cpu()
 
 
+require_cpu = require_device
+
+
 def device(dev_type: object, dev_id: int = 0) -> Device:
     """The device for a device name or a target."""
-    if str(dev_type) in ("cuda", "ext_dev"):
-        return Device(str(dev_type), dev_id)
-    if str(dev_type).split()[:1] not in (["cpu"], ["llvm"]):
-        raise TargetError(f"unknown device '{dev_type}'; the only one is cpu")
-    return cpu(dev_id)
+    if (name := str(dev_type).strip().partition(" ")[0]) not in DEVICE_KINDS:
+        raise TargetError(f"unknown device '{dev_type}'" + suggest(name, ["cpu", "vta", "ext_dev"]))
+    return Device(DEVICE_KINDS[name], dev_id)
 
 
 class NDArray:
     """A tensor. NumPy takes it wherever it takes an array."""
 
-    def __init__(self, array: NumpyArray[Any], device: Device | None = None) -> None:
-        self._array = array
-        self.device = require_cpu(device)
+    def __init__(
+        self, array: NumpyArray[Any], device: Device | None = None, handle: int = 0
+    ) -> None:
+        """On an accelerator, `array` is the whole of the buffer that has this `handle`."""
+        self._array, self.device, self._handle = array, device or cpu(), handle
+        if self.device.kind != "cpu" and not handle:
+            raise InputError(f"an array on {device} comes from nd.array or nd.empty")
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -118,7 +130,9 @@ def empty(
     sizes, kind = tuple(map(int, shape)), np.dtype(dtype)
     if kind.kind not in "biuf":
         raise InputError(f"an array must hold numbers, not {kind}")
-    return NDArray(allocate(math.prod(sizes) * kind.itemsize).view(kind).reshape(sizes), device)
+    device = require_device(device)
+    buffer = device._allocate(math.prod(sizes) * kind.itemsize)
+    return NDArray(buffer.array.view(kind).reshape(sizes), device, buffer.handle)
 
 
 def from_dlpack(dltensor: Any) -> NDArray:

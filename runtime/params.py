@@ -37,7 +37,7 @@ def require_unchanged(executable: Executable, name: str, value: ArrayLike) -> No
     if array.dtype.kind in "biuf":
         if manifest["prepared"].get(name) == [array.dtype.str, list(array.shape)]:
             if (
-                executable.params[manifest["params"][name] :][: array.nbytes].data
+                executable.params.array[manifest["params"][name] :][: array.nbytes].data
                 == array.tobytes()
             ):
                 return

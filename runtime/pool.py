@@ -26,6 +26,7 @@ class Pool:
     ) -> None:
         self.threads, self.lock = threads or thread_count(), threading.RLock()
         self._library, self._failures = library, manifest["failures"]
+        self._observer: Any = None
         scratch_bytes = align(manifest["memory"]["scratch"])
         self._scratch = allocate(self.threads * scratch_bytes)
         self._handle = library.create_pool(self.threads, self._scratch.ctypes.data, scratch_bytes)
@@ -38,14 +39,19 @@ class Pool:
         with self.lock:
             if self._handle is None:
                 raise StepwellError("nothing can run while the interpreter exits")
-            if status := self._library.run(arguments, self._handle):
+            if status := self._enter(arguments):
                 raise RunError(self._failures[status - 1])
+
+    def _enter(self, arguments: "ctypes.Array[ctypes.c_void_p]") -> int:
+        status: int = self._library.run(arguments, self._handle)
+        return status
 
     @contextmanager
     def observed(self, observer: Callable[[int, bool, Addresses], None]) -> Iterator[None]:
         """Have runs call `observer(k, done, addresses)` before and after their `k`th kernel call.
 
         `addresses[i]` is where the call's `i`th buffer is: its inputs come first, then its result.
+        Of nested observers, the innermost hears first.
         """
         raised: list[BaseException] = []
 
@@ -54,14 +60,17 @@ class Pool:
                 observer(event // 2, bool(event % 2), addresses)
             except BaseException as error:  # it cannot unwind through native code
                 raised.append(error)
+            if outer is not None:
+                outer(event, addresses)
 
         with self.lock:
-            self._library.observe(self._handle, callback := _OBSERVER(notify))
+            outer, self._observer = self._observer, _OBSERVER(notify)
+            self._library.observe(self._handle, self._observer)
             try:
                 yield
             finally:
-                self._library.observe(self._handle, None)
-                del callback
+                self._library.observe(self._handle, outer)
+                self._observer = outer
         if raised:
             raise raised[0]
 

@@ -1,5 +1,6 @@
 """Running a compiled model to see each layer's output and time."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from stepwell.runtime.params import save_param_dict
 from stepwell.runtime.profile import Profile, capture_results, profile
 from stepwell.support.errors import InputError, StepwellError, suggest
 from stepwell.support.files import PathLike, atomic_write, write_text
+from stepwell.support.folders import make_folder
 
 __all__ = ["GraphModuleDebug", "create"]
 
@@ -44,7 +46,7 @@ class GraphModuleDebug(graph_executor.GraphModule):
             for call, arrays in zip(times.calls, results, strict=True)
         ]
         if self._dump_root is not None:
-            self._dump(Path(self._dump_root), results, times)
+            self._dump(make_folder(self._dump_root), results, times)
         print(times.table())
 
     def profile(self, /, **input_dict: ArrayLike) -> Profile:
@@ -83,10 +85,6 @@ class GraphModuleDebug(graph_executor.GraphModule):
         return calls[-1]
 
     def _dump(self, folder: Path, results: list[list[Array]], times: Profile) -> None:
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise StepwellError(f"cannot make the folder '{folder}': {error.strerror}") from None
         arrays = {
             f"{position}:{layer.kernel}:{k}": array
             for position, layer in enumerate(self.layers)
@@ -98,7 +96,10 @@ class GraphModuleDebug(graph_executor.GraphModule):
 
 
 def create(
-    graph_json_str: str, libmod: ModelLibrary, device: Device, dump_root: PathLike | None = None
+    graph_json_str: str,
+    libmod: ModelLibrary,
+    device: Device | Sequence[Device],
+    dump_root: PathLike | None = None,
 ) -> GraphModuleDebug:
     """With `dump_root`, each run writes the layers' outputs and a Chrome trace in that folder."""
     return GraphModuleDebug(graph_executor.create(graph_json_str, libmod, device).module, dump_root)

@@ -1,7 +1,7 @@
 """Running a compiled model."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from numpy.typing import ArrayLike
 
@@ -88,7 +88,9 @@ class GraphModule:
         return self.module.time_evaluator(func_name, device, number, repeat, min_repeat_ms or 0)()
 
 
-def create(graph_json_str: str, libmod: ModelLibrary, device: Device) -> GraphModule:
+def create(
+    graph_json_str: str, libmod: ModelLibrary, device: Device | Sequence[Device]
+) -> GraphModule:
     """An instance from the parts of `graph, lib, params = relay.build(...)`."""
     if not isinstance(libmod, ModelLibrary):
         raise StepwellError(
@@ -102,4 +104,4 @@ def create(graph_json_str: str, libmod: ModelLibrary, device: Device) -> GraphMo
         raise StepwellError(
             "the graph is not the one compiled into the library; pass its get_graph_json()"
         )
-    return GraphModule(libmod["default"](device))
+    return GraphModule(libmod["default"](*device if isinstance(device, Sequence) else [device]))

@@ -76,8 +76,10 @@ def run(
         raise StepwellError(f"cannot run on '{hostname}'; copy the package there and run it")
     if not isinstance(given := {} if inputs is None else inputs, Mapping):
         raise InputError(f"inputs must map names to arrays, but is {type(inputs).__name__}")
-    ndarray.require_cpu(ndarray.device(device))
-    instance = Instance(executable := read_archive(tvmc_package.package_path))
+    chosen = ndarray.require_device(ndarray.device(device))
+    executable = read_archive(tvmc_package.package_path)
+    executable.check_device(chosen)
+    instance = Instance(executable)
     positions = set(map(executable.input_position, given))
     missing = [tensor for k, tensor in enumerate(executable.inputs) if k not in positions]
     for name, array in {**given, **made_up(missing, fill_mode)}.items():
