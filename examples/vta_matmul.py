@@ -25,8 +25,8 @@ def dense(env: vta.Environment) -> tuple[te.Schedule, list[te.Tensor]]:
     shape = (1, weight_shape[0], env.BATCH, env.BLOCK_OUT)
     data = te.placeholder(data_shape, name="data", dtype=env.inp_dtype)
     weight = te.placeholder(weight_shape, name="weight", dtype=env.wgt_dtype)
-    data_buf = te.compute(data_shape, lambda *i: data(*i), "data_buf")
-    weight_buf = te.compute(weight_shape, lambda *i: weight(*i), "weight_buf")
+    data_buf = te.compute(data_shape, lambda *i: data[i], "data_buf")
+    weight_buf = te.compute(weight_shape, lambda *i: weight[i], "weight_buf")
     ko = te.reduce_axis((0, data_shape[1]), name="ko")
     ki = te.reduce_axis((0, env.BLOCK_IN), name="ki")
     product = te.compute(

@@ -15,8 +15,8 @@ def main() -> None:
     shape = (1, 64, env.BATCH, env.BLOCK_OUT)
     a = te.placeholder(shape, name="A", dtype=env.acc_dtype)
     b = te.placeholder(shape, name="B", dtype=env.acc_dtype)
-    a_buf = te.compute(shape, lambda *i: a(*i), "A_buf")
-    b_buf = te.compute(shape, lambda *i: b(*i), "B_buf")
+    a_buf = te.compute(shape, lambda *i: a[i], "A_buf")
+    b_buf = te.compute(shape, lambda *i: b[i], "B_buf")
     c_buf = te.compute(shape, lambda *i: a_buf(*i) + b_buf(*i), "C_buf")
     c = te.compute(shape, lambda *i: c_buf(*i).astype(env.out_dtype), "C")  # a store narrows
 

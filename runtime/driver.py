@@ -6,9 +6,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from stepwell.runtime.streams import Stream
 from stepwell.support.drivers import LOADERS
-
-MODULES = ("load", "compute", "store")
 
 
 class Buffer(NamedTuple):
@@ -21,17 +20,6 @@ class Buffer(NamedTuple):
     @classmethod
     def on_host(cls, memory: NDArray[np.uint8]) -> "Buffer":
         return cls(memory.ctypes.data, memory)
-
-
-class Stream(NamedTuple):
-    """The cost of the instructions that one `VTASynchronize` ran."""
-
-    cycles: int
-    seconds: float
-    gemm_cycles: int
-    dram_bytes: int
-    spans: NDArray[np.int64]
-    """A row for each instruction: its place in `MODULES`, its first cycle, and the cycle after."""
 
 
 class Accelerator(Protocol):

@@ -11,6 +11,7 @@ from typing import Any
 from stepwell.runtime.library import Library
 from stepwell.runtime.machine import thread_count
 from stepwell.runtime.memory import allocate
+from stepwell.runtime.streams import Stream
 from stepwell.support.errors import RunError, StepwellError
 from stepwell.support.memory import align
 
@@ -27,6 +28,8 @@ class Pool:
         self.threads, self.lock = threads or thread_count(), threading.RLock()
         self._library, self._failures = library, manifest["failures"]
         self._observer: Any = None
+        self.streams: dict[int | None, list[Stream]] = {}
+        """What the last run gave VTA to do, by kernel call. The entry's own are under None."""
         scratch_bytes = align(manifest["memory"]["scratch"])
         self._scratch = allocate(self.threads * scratch_bytes)
         self._handle = library.create_pool(self.threads, self._scratch.ctypes.data, scratch_bytes)

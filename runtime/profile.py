@@ -4,14 +4,16 @@ import ctypes
 import json
 import statistics
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from stepwell.runtime import vta_profile
 from stepwell.runtime.executable import Array, Instance
 from stepwell.runtime.pool import Addresses
+from stepwell.runtime.streams import Stream, joined
 from stepwell.support.errors import StepwellError
 from stepwell.support.tables import abridged, format_table
 
@@ -39,6 +41,8 @@ def trace_run(instance: Instance) -> list[KernelCall]:
 @dataclass(frozen=True)
 class Profile:
     runs: list[list[KernelCall]]
+    streams: Mapping[int | None, Stream] = field(default_factory=dict)
+    """What each call gave VTA to do, and under None what the entry itself did."""
 
     @property
     def calls(self) -> list[KernelCall]:
@@ -51,8 +55,20 @@ class Profile:
             for same in zip(*self.runs, strict=True)
         ]
 
+    @property
+    def layers(self) -> list[vta_profile.Layer]:
+        layers = [
+            vta_profile.Layer(call.kernel, call.nodes, call.seconds, self.streams.get(position))
+            for position, call in enumerate(self.calls)
+        ]
+        if None in self.streams:
+            layers.append(vta_profile.Layer("main", [], 0, self.streams[None]))
+        return layers
+
     def table(self) -> str:
-        """A row for each kernel, slowest first."""
+        """A row for each kernel, slowest first; with VTA, for each call in order."""
+        if self.streams:
+            return vta_profile.table(self.layers)
         kernels: dict[str, list[KernelCall]] = {}
         for call in (calls := self.calls):
             kernels.setdefault(call.kernel, []).append(call)
@@ -73,9 +89,13 @@ class Profile:
 
     def chrome_trace(self) -> str:
         """The runs end to end, in the JSON that Perfetto and chrome://tracing open."""
-        events, origin = [], 0.0
+        events = vta_profile.trace_events(self.layers) if self.streams else self._events()
+        return json.dumps({"traceEvents": list(events), "displayTimeUnit": "ms"})
+
+    def _events(self) -> Iterator[dict[str, Any]]:
+        origin = 0.0
         for number, run in enumerate(self.runs):
-            events += [
+            yield from [
                 {
                     "name": call.kernel,
                     "ph": "X",
@@ -88,11 +108,15 @@ class Profile:
                 for call in run
             ]
             origin += max((call.start + call.seconds for call in run), default=0)
-        return json.dumps({"traceEvents": events, "displayTimeUnit": "ms"})
 
 
 def _seconds(calls: list[KernelCall]) -> float:
     return sum(call.seconds for call in calls)
+
+
+def default_repeats(instance: Instance) -> int:
+    """A simulation is slow, and its cycles never vary."""
+    return 5 if instance.executable.library.accelerator is None else 1
 
 
 def profile(instance: Instance, runs: int) -> Profile:
@@ -100,7 +124,9 @@ def profile(instance: Instance, runs: int) -> Profile:
     if runs < 1:
         raise StepwellError(f"a profile needs at least 1 run, not {runs}")
     trace_run(instance)
-    return Profile([trace_run(instance) for _ in range(runs)])
+    with instance.pool.lock:
+        timed = [trace_run(instance) for _ in range(runs)]
+        return Profile(timed, {call: joined(own) for call, own in instance.pool.streams.items()})
 
 
 def capture_results(instance: Instance) -> list[list[Array]]:

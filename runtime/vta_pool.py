@@ -6,7 +6,6 @@ import threading
 from collections.abc import Mapping
 from typing import Any
 
-from stepwell.runtime.driver import Stream
 from stepwell.runtime.library import Library
 from stepwell.runtime.pool import Pool
 from stepwell.support.errors import RunError
@@ -25,8 +24,6 @@ class VtaPool(Pool):
         self._accelerator = library.accelerator
         self._graph, self._entry = manifest["graph"], manifest.get("name", "main")
         self._call: int | None = None
-        self.streams: dict[int | None, list[Stream]] = {}
-        """Those of the last run, by kernel call. The entry's own are under None."""
 
     def _enter(self, arguments: "ctypes.Array[ctypes.c_void_p]") -> int:
         with self._turn:

@@ -1,6 +1,7 @@
 """`stepwell inspect`. It never loads the archive's code."""
 
 import argparse
+import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -21,7 +22,7 @@ def execute(arguments: argparse.Namespace) -> None:
     contents = read_contents(arguments.file)
     try:
         sections = list(_sections(contents))
-    except (KeyError, TypeError, ValueError):
+    except (AttributeError, KeyError, TypeError, ValueError):
         raise ArchiveError(
             f"archive '{arguments.file}' is damaged: its index is not valid; compile it again"
         ) from None
@@ -51,6 +52,11 @@ def _sections(contents: Contents) -> Iterator[tuple[str, str]]:
         ("runs here", _runs_here(target)),
     ]
     yield "Target", format_table(machine, "<<")
+    if "vta" in target:
+        settings = [(key, json.dumps(value)) for key, value in target["vta"].items()]
+        yield "VTA configuration", format_table(settings, "<<")
+    if manifest.get("layers"):
+        yield _placement(manifest["layers"])
     if manifest["graph"]:
         yield _kernels(manifest["graph"])
     sizes = [
@@ -69,6 +75,14 @@ def _runs_here(target: Mapping[str, Any]) -> str:
     except TargetError as error:
         return f"no: {str(error).partition(';')[0]}"
     return "yes"
+
+
+def _placement(layers: list[dict[str, str]]) -> tuple[str, str]:
+    columns = ("node", "op", "device", "why")
+    rows = [[layer[column] for column in columns] for layer in layers]
+    offloaded = sum(layer["device"] == "vta" for layer in layers)
+    title = f"Placement ({offloaded} of {len(layers)} layers on VTA)"
+    return title, format_table([columns, *rows], "<<<<")
 
 
 def _kernels(graph: list[dict[str, Any]]) -> tuple[str, str]:

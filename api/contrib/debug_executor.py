@@ -11,14 +11,12 @@ from stepwell.runtime.executable import Array
 from stepwell.runtime.module import ExecutorModule, ModelLibrary
 from stepwell.runtime.ndarray import Device, NDArray
 from stepwell.runtime.params import save_param_dict
-from stepwell.runtime.profile import Profile, capture_results, profile
+from stepwell.runtime.profile import Profile, capture_results, default_repeats, profile
 from stepwell.support.errors import InputError, StepwellError, suggest
 from stepwell.support.files import PathLike, atomic_write, write_text
 from stepwell.support.folders import make_folder
 
 __all__ = ["GraphModuleDebug", "create"]
-
-_TIMED_RUNS = 5
 
 
 class Layer(NamedTuple):
@@ -27,6 +25,7 @@ class Layer(NamedTuple):
     kernel: str
     nodes: list[str]
     seconds: float
+    """Measured, or for a kernel on VTA, modelled."""
     outputs: list[NDArray]
 
 
@@ -37,13 +36,14 @@ class GraphModuleDebug(graph_executor.GraphModule):
         super().__init__(module)
         self.layers: list[Layer] = []
         self._dump_root = dump_root
+        self._runs = default_repeats(self._instance)
 
     def run(self, /, **input_dict: ArrayLike) -> None:
         self._set_all(input_dict)
-        results, times = capture_results(self._instance), profile(self._instance, _TIMED_RUNS)
+        results, times = capture_results(self._instance), profile(self._instance, self._runs)
         self.layers = [
             Layer(call.kernel, call.nodes, call.seconds, [NDArray(array) for array in arrays])
-            for call, arrays in zip(times.calls, results, strict=True)
+            for call, arrays in zip(times.layers, results, strict=True)
         ]
         if self._dump_root is not None:
             self._dump(make_folder(self._dump_root), results, times)
@@ -52,7 +52,7 @@ class GraphModuleDebug(graph_executor.GraphModule):
     def profile(self, /, **input_dict: ArrayLike) -> Profile:
         """Each kernel's time, to print."""
         self._set_all(input_dict)
-        return profile(self._instance, _TIMED_RUNS)
+        return profile(self._instance, self._runs)
 
     def debug_get_output(self, node: int | str, out: NDArray | None = None) -> NDArray:
         """Run, and return one call's output: by its position, its kernel, or its last ONNX node."""
