@@ -1,4 +1,3 @@
-"use strict";
 // The URL's fragment holds all state. Text from the model enters the page only as text nodes and
 // attribute values, never as markup.
 
@@ -18,6 +17,8 @@ calls.forEach((call, index) => {
   call.kernel = kernels.get(call.name);
   call.label = call.nodes.find((name) => layers.has(name)) ?? call.nodes[0] ?? `call ${index}`;
   call.seconds = timed ? speed.seconds[index] : 0;
+  call.device = report.devices[index];
+  call.cost = speed.costs?.[index];
   call.kernel.calls.push(call);
 });
 for (const pass of report.passes) pass.changes = new Map(pass.changes);
@@ -25,11 +26,12 @@ const totalSeconds = sum(calls, (call) => call.seconds);
 
 const PANES = new Map([
   ["onnx", "ONNX"], ["relay", "Relay"], ["te", "TE"], ["schedule", "Schedule"],
-  ["tir", "TIR"], ["low-tir", "Low TIR"], ["ll", "LLVM IR"], ["asm", "Assembly"],
+  ["tir", "TIR"], ["vta", "VTA"], ["low-tir", "Low TIR"], ["ll", "LLVM IR"], ["asm", "Assembly"],
 ]);
+if (!report.vta) PANES.delete("vta");
 const UPPER_PANES = ["onnx", "relay", "te", "schedule"];
-const DEFAULT_PANES = "onnx,relay,te,schedule,tir,ll,asm";
-const STAGES = { FUSED: "to-fused", TE: "to-te", TIR: "to-tir", LOW_TIR: "to-low-tir", LLVM: "to LLVM" };
+const DEFAULT_PANES = { cpu: "onnx,relay,te,schedule,tir,ll,asm", vta: "onnx,relay,te,schedule,tir,vta" };
+const STAGES = { FUSED: "to-fused", TE: "to-te", TIR: "to-tir", VTA: "to-vta", LOW_TIR: "to-low-tir", LLVM: "to LLVM" };
 
 // Elements
 
@@ -71,7 +73,13 @@ const figure = (name, value, title = "", share = null) =>
   html("div", { title }, html("dt", {}, name), html("dd", {}, value,
     share !== null && span("meter", html("i", { style: { width: percent(Math.min(share, 1)) } }))));
 
-function speedFigures(flops, seconds) {
+function speedFigures(flops, seconds, cost) {
+  if (report.vta) {
+    return [
+      timed && figure("time", duration(seconds), "Modelled on VTA, and measured on this machine for the CPU"),
+      ...(cost ? costFigures(cost) : []),
+    ];
+  }
   const rated = timed && flops > 0 && seconds > 0;
   const rate = flops / seconds;
   return [
@@ -95,7 +103,7 @@ const tokens = (op, value) => new RegExp([
   /(\$?-?\b\d[\w.]*(?:[+-]\d+)?)/,
 ].map((part) => part.source).join("|"), "g");
 const SYNTAX = {
-  mlir: tokens(/\b((?:relay|te|tir|arith|math|func)\.\w+)/, /(%[\w.]+)/),
+  mlir: tokens(/\b((?:relay|te|tir|vta|arith|math|func)\.\w+)/, /(%[\w.]+)/),
   ll: tokens(/((?<=^  |= )[a-z]\w*|^define)/, /(%"[^"]*"|%[\w.]+)/),
   asm: tokens(/((?<=^  )[a-z][\w.]*)/, /(%\w+|\b[xwvqds]\d+(?:\.\w+)?\b)/),
 };
@@ -206,7 +214,7 @@ function levelPane(key, call, alone) {
 }
 
 function showLevels(state, call) {
-  const asked = (state.get("show") ?? DEFAULT_PANES).split(",");
+  const asked = (state.get("show") ?? DEFAULT_PANES[call.device]).split(",");
   const shown = [...PANES.keys()].filter((key) => asked.includes(key));
   put("choices", [...PANES].map(([key, title]) => {
     const on = shown.includes(key);
@@ -264,7 +272,8 @@ function showKernel(call) {
     html("div", {}, html("h2", {}, kernel.name),
       html("div", { class: "calls" }, kernel.calls.map((other) =>
         html("button", { class: other === call ? "chip chosen" : "chip", onclick: () => choose(other) }, other.label)))),
-    html("dl", { class: "figures" }, figure("result", call.type), speedFigures(kernel.flops, call.seconds),
+    html("dl", { class: "figures" }, report.vta && figure("device", call.device), figure("result", call.type),
+      speedFigures(kernel.flops, call.seconds, call.cost),
       timed && figure("of the run", percent(call.seconds / totalSeconds))));
 }
 
@@ -309,7 +318,8 @@ function drawVertex(vertex, slowest) {
   return svg("g", { ...place, onclick: () => choose(vertex) }, title, box,
     svg("text", { class: "name", x: padding, y: 16 }, shortened(vertex.label, timed ? 20 : 27)),
     pills(vertex.kernel.ops),
-    svg("text", { class: "faint", x: padding, y: 49 }, shortened(vertex.type, 33)),
+    svg("text", { class: "faint", x: padding, y: 49 }, shortened(vertex.type, vertex.device === "vta" ? 28 : 33)),
+    vertex.device === "vta" && svg("text", { class: "device", x: width - padding, y: 49, "text-anchor": "end" }, "VTA"),
     timed && [
       svg("text", { class: "heat", x: width - padding, y: 16, "text-anchor": "end" }, duration(vertex.seconds)),
       svg("rect", { class: "heat", x: padding, y: 53, height: 2, width: (width - 2 * padding) * vertex.seconds / slowest }),
@@ -348,11 +358,15 @@ function drawTable() {
   const seconds = (kernel) => sum(kernel.calls, (call) => call.seconds);
   const work = (kernel) => kernel.flops * kernel.calls.length;
   const cost = timed ? seconds : work;
-  const heads = ["kernel", "calls", ...(timed ? ["time", "GFLOP/s", "peak"] : ["work"])];
+  const rates = report.vta ? ["device", "GEMM"] : ["GFLOP/s", "peak"];
+  const heads = ["kernel", "calls", ...(timed ? ["time", ...rates] : ["work"])];
   const rows = [...kernels.values()].sort((a, b) => cost(b) - cost(a)).map((kernel) => {
     const rate = work(kernel) / seconds(kernel);
+    const [first] = kernel.calls;
+    const rated = report.vta ? [first.device, first.cost ? percent(first.cost.utilisation) : ""]
+      : rate ? [digits(rate / 1e9), percent(rate / speed.peak)] : ["", ""];
     const cells = timed
-      ? [duration(seconds(kernel)), ...(rate ? [digits(rate / 1e9), percent(rate / speed.peak)] : ["", ""])]
+      ? [duration(seconds(kernel)), ...rated]
       : [kernel.flops === null ? "" : scaled(work(kernel), "FLOP")];
     return (kernel.element = html("tr", { title: kernel.name, onclick: () => choose(kernel.calls[0]) },
       [kernel.name.replace(/^fused_/, ""), `${kernel.calls.length}`, ...cells].map((cell) => html("td", {}, cell))));
@@ -370,10 +384,11 @@ function drawSummary() {
   put("totals", figure("kernels", `${kernels.size}`), figure("calls", `${calls.length}`),
     figure("parameters", scaled(report.memory.params, "B")),
     figure("workspace", scaled(report.memory.workspace, "B")),
-    speedFigures(counted ? sum(calls, (call) => call.kernel.flops) : null, totalSeconds),
-    timed && figure("peak GFLOP/s", digits(speed.peak / 1e9), "Measured with float32 multiply-adds in registers"));
+    speedFigures(counted ? sum(calls, (call) => call.kernel.flops) : null, totalSeconds, totalCost()),
+    speed.peak && figure("peak GFLOP/s", digits(speed.peak / 1e9), "Measured with float32 multiply-adds in registers"));
   put("timeline", timed ? calls.map((call) => (call.slice = html("button", {
     title: `${call.label}\n${call.name}\n${duration(call.seconds)}`,
+    class: call.device,
     tabindex: -1,
     style: { flexGrow: 1000 * call.seconds / totalSeconds },
     onclick: () => choose(call),
@@ -447,7 +462,9 @@ function show() {
   const state = currentState();
   const call = chosenCall(state);
   const inTable = state.get("side") === "kernels";
-  const inPasses = !call || state.get("view") === "passes";
+  const views = new Map([["levels", showLevels], ["passes", showPasses]]);
+  if (report.vta) views.set("layers", showLayers);
+  const view = !call ? "passes" : views.has(state.get("view")) ? state.get("view") : "levels";
   document.documentElement.dataset.theme = state.get("theme") ?? "";
   byId("search").value = state.get("q") ?? "";
   byId("graph").hidden = inTable;
@@ -460,9 +477,11 @@ function show() {
   if (key === shownKey) return;
   shownKey = key;
   watcher.disconnect();
-  put("views", toggle("Levels", !inPasses, { view: null }), toggle("Passes", inPasses, { view: "passes" }));
+  put("views", [...views.keys()].map((name) =>
+    toggle(name[0].toUpperCase() + name.slice(1), name === view, { view: name === "levels" ? null : name })));
   showKernel(call);
-  (inPasses ? showPasses : showLevels)(state, call);
+  showModules(call);
+  views.get(view)(state, call);
 }
 
 byId("search").addEventListener("input", ({ target }) => go({ q: target.value || null }, true));

@@ -18,7 +18,7 @@ def _digest(text: str) -> str:
 
 def render_page(report: dict[str, Any]) -> str:
     """The page's policy lets the browser run this script and this style, and load nothing."""
-    style, script = _asset("page.css"), _asset("page.js")
+    style, script = _asset("page.css"), _asset("page.vta.js") + _asset("page.js")
     # Without `<`, no name can end the element that holds the data, or open a comment in it.
     data = json.dumps(report, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
     return Template(_asset("page.html")).substitute(

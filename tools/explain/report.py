@@ -19,6 +19,7 @@ from stepwell.reference import Weights
 from stepwell.runtime.executable import Instance
 from stepwell.runtime.machine import check_can_run
 from stepwell.support.errors import IRError, RunError, TargetError
+from stepwell.tools.explain.accelerator import simulate
 from stepwell.tools.explain.changes import changed_lines
 from stepwell.tools.explain.flops import count_flops
 from stepwell.tools.explain.graph import Vertex, vertices_of
@@ -92,7 +93,7 @@ class _Recorder(Observer):
         if level is Level.TE:
             self.vertices = vertices_of(entry_of(module))
 
-    def kernel(self, name: str, instructions: str) -> Json:
+    def kernel(self, name: str, instructions: str, on_vta: bool) -> Json:
         def at(level: Level) -> str:
             listing = self.levels.get(level, {}).get(name)
             return "" if listing is None else listing.text
@@ -103,6 +104,7 @@ class _Recorder(Observer):
             "te": stages,
             "schedule": schedule,
             "tir": at(Level.TIR),
+            **({"vta": at(Level.VTA)} if on_vta else {}),
             "low-tir": at(Level.LOW_TIR),
             "ll": at(Level.LLVM),
             "asm": instructions,
@@ -119,6 +121,8 @@ def _speed(built: Build) -> Json:
     try:
         check_can_run(built.interface["target"])
         instance = Instance(built.load())
+        if built.target.vta is not None:
+            return simulate(instance)
         seconds, runs = measure_calls(instance)
     except TargetError as error:
         return {"missing": f"This machine cannot run the code: {error}."}
@@ -143,13 +147,18 @@ def make_report(path: str, module: ModuleOp, weights: Weights, options: Options)
     instructions = split_assembly(assembly(native_op(module).text.data, built.target))
     vertices = recorder.vertices
     called = dict.fromkeys(vertex.name for vertex in vertices if vertex.kind == "call")
-    kernels = [recorder.kernel(name, instructions.get(name, "")) for name in called]
+    graph = built.interface["graph"]
+    on_vta = {call["kernel"] for call in graph if call.get("device") == "vta"}
+    kernels = [recorder.kernel(name, instructions.get(name, ""), name in on_vta) for name in called]
     layout = lay_out([vertex.sources for vertex in vertices])
     return {
         "version": __version__,
         "model": Path(path).name,
         "target": built.target.text,
         "cpu": built.target.cpu,
+        "vta": built.target.vta is not None,
+        "layers": built.interface.get("layers", []),
+        "devices": [call.get("device", "cpu") for call in graph],
         "optLevel": options.opt_level,
         "memory": built.interface["memory"],
         "speed": _speed(built),

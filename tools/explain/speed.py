@@ -70,12 +70,16 @@ def measure_peak(target: CpuTarget, threads: int) -> float:
     return 2 * PEAK_STEPS * instance.output(0).size / seconds
 
 
-def measure_calls(instance: Instance) -> tuple[list[float], int]:
-    """The median seconds of each call, and how many runs were timed."""
+def fill_inputs(instance: Instance) -> None:
     generator = np.random.default_rng(0)
     for tensor in instance.executable.inputs:
         if tensor.dtype.kind == "f":  # the others stay zero, which is a valid index
             instance.set_input(tensor.name, generator.uniform(-1, 1, tensor.shape))
+
+
+def measure_calls(instance: Instance) -> tuple[list[float], int]:
+    """The median seconds of each call, and how many runs were timed."""
+    fill_inputs(instance)
     instance.run_unchecked()
     runs, end = list[list[float]](), time.perf_counter() + _SECONDS
     while len(runs) < _FEWEST_RUNS or (len(runs) < _MOST_RUNS and time.perf_counter() < end):
