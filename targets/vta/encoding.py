@@ -69,6 +69,11 @@ class Transfer(NamedTuple):
     x_pad_1: int = 0
 
     @property
+    def memory(self) -> Memory:
+        """The type of its elements in DRAM."""
+        return Memory.OUT if self.opcode == Opcode.STORE else Memory(self.memory_type)
+
+    @property
     def padded_shape(self) -> tuple[int, int]:
         return self.y_pad_0 + self.y_size + self.y_pad_1, self.x_pad_0 + self.x_size + self.x_pad_1
 
