@@ -20,6 +20,7 @@ FORMATS = {
     "fused": Level.FUSED,
     "te": Level.TE,
     "tir": Level.TIR,
+    "vta": Level.VTA,
     "low-tir": Level.LOW_TIR,
     "ll": Level.LLVM,
     "asm": Level.LLVM,
@@ -116,6 +117,8 @@ class Dumper(Observer):
                 raise StepwellError(f"cannot dump {fmt}: {name} is already below that level")
 
     def at_level(self, level: Level, module: ModuleOp) -> None:
+        if "vta" in self._formats and (target := target_of(module)).vta is None:
+            raise StepwellError(f"cannot dump vta: the target is '{target.text}', not vta")
         self._filter.catch_up(module)
         for fmt in self._formats:
             if FORMATS[fmt] is level:

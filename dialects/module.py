@@ -1,6 +1,7 @@
 """The attributes and conventions of a Stepwell module, at every level."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, cast
 
 from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, ModuleOp, StringAttr, i64
 from xdsl.dialects.func import FuncOp
@@ -20,6 +21,9 @@ OUTPUTS = "stepwell.outputs"
 PARAMS = "stepwell.params"
 SYMBOLS = "stepwell.symbols"
 ARGUMENTS = "stepwell.arguments"
+DEVICE = "stepwell.device"
+LAYERS = "stepwell.layers"
+HANDLES = "stepwell.handles"
 LLVM_IMPORTS = "stepwell.llvm_imports"
 ENTRY = "main"
 
@@ -48,6 +52,27 @@ def names_attribute(op: Operation, name: str) -> list[str] | None:
 
 def set_names_attribute(op: Operation, name: str, names: Sequence[str]) -> None:
     op.attributes[name] = ArrayAttr(map(StringAttr, names))
+
+
+class Placement(NamedTuple):
+    """Where one layer of a model for an accelerator runs."""
+
+    node: str
+    op: str
+    device: str
+    why: str
+
+
+def layers_of(module: ModuleOp) -> list[Placement]:
+    rows = module.attributes.get(LAYERS, ArrayAttr([]))
+    try:
+        return [Placement(*(cell.data for cell in row)) for row in cast(Any, rows)]
+    except (TypeError, AttributeError):
+        raise IRError(f"attribute {LAYERS} must list four strings for each layer") from None
+
+
+def set_layers(module: ModuleOp, layers: Sequence[Placement]) -> None:
+    module.attributes[LAYERS] = ArrayAttr(ArrayAttr(map(StringAttr, row)) for row in layers)
 
 
 def target_of(module: ModuleOp) -> CpuTarget:

@@ -86,7 +86,8 @@ def parse_settings(parser: Parser, op_type: type[IRDLOperation]) -> dict[str, At
     return properties
 
 
-def print_settings(printer: Printer, op: IRDLOperation) -> None:
+def print_settings(printer: Printer, op: IRDLOperation, but: Sequence[str] = ()) -> None:
     for name, setting in op.properties.items():
-        printer.print_string(f" {name}")
-        _print_setting(printer, setting)
+        if name not in but:
+            printer.print_string(f" {name}")
+            _print_setting(printer, setting)

@@ -13,11 +13,20 @@ from xdsl.utils.exceptions import DiagnosticException, ParseError
 from xdsl.utils.lexer import Token
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
 
-from stepwell.dialects import relay, te, tir
+from stepwell.dialects import relay, te, tir, vta
 from stepwell.dialects.module import FORMAT, FORMAT_VERSION, new_module
 from stepwell.support.errors import IRError, suggest
 
-DIALECTS = (builtin.Builtin, func.Func, arith.Arith, math.Math, relay.Relay, te.Te, tir.Tir)
+DIALECTS = (
+    builtin.Builtin,
+    func.Func,
+    arith.Arith,
+    math.Math,
+    relay.Relay,
+    te.Te,
+    tir.Tir,
+    vta.Vta,
+)
 
 
 @functools.cache

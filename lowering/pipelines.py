@@ -8,10 +8,11 @@ from typing import ClassVar, NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
-from stepwell.dialects import relay, te, tir
-from stepwell.dialects.module import PARAMS, functions, public_functions, target_of
+from stepwell.dialects import relay, te, tir, vta
+from stepwell.dialects.module import PARAMS, TARGET, functions, public_functions, target_of
 from stepwell.dialects.text import default_context, print_module
 from stepwell.dialects.verify import verify_module
 from stepwell.lowering.host import is_fused, is_graph
@@ -21,6 +22,8 @@ from stepwell.lowering.relay_to_te import RelayToTePass
 from stepwell.lowering.schedules.default import DefaultSchedulePass
 from stepwell.lowering.signatures import holds_stages
 from stepwell.lowering.te_to_tir import TeToTirPass
+from stepwell.lowering.vta.handles import BindHandlesPass
+from stepwell.lowering.vta.runtime_calls import RuntimeCallsPass
 from stepwell.passes.relay.cse import CsePass
 from stepwell.passes.relay.dce import DcePass
 from stepwell.passes.relay.expand_conv_transpose import ExpandConvTransposePass
@@ -29,6 +32,7 @@ from stepwell.passes.relay.fold_scales import FoldScalesPass
 from stepwell.passes.relay.fuse_ops import FuseOpsPass
 from stepwell.passes.relay.lift_weights import LiftWeightsPass
 from stepwell.passes.relay.pack_layouts import PackLayoutsPass
+from stepwell.passes.relay.partition_vta import PartitionVtaPass
 from stepwell.passes.relay.plan_memory import PlanMemoryPass
 from stepwell.passes.relay.propagate_layouts import PropagateLayoutsPass
 from stepwell.passes.relay.quantize.calibrate import CalibratePass, Calibration
@@ -46,9 +50,21 @@ from stepwell.passes.tir.flatten import FlattenPass
 from stepwell.passes.tir.outline_parallel import OutlineParallelPass
 from stepwell.passes.tir.partition_loops import PartitionLoopsPass
 from stepwell.passes.tir.place_storage import PlaceStoragePass
-from stepwell.passes.tir.scopes import is_parallel_loop
+from stepwell.passes.tir.scopes import is_in_sram, is_parallel_loop
 from stepwell.passes.tir.simplify import SimplifyPass
 from stepwell.passes.tir.vectorize import VectorizePass
+from stepwell.passes.vta.allocate_sram import AllocateSramPass
+from stepwell.passes.vta.claim_sram import ClaimSramPass
+from stepwell.passes.vta.expand_threads import ExpandThreadsPass
+from stepwell.passes.vta.fold_loops import FoldLoopsPass
+from stepwell.passes.vta.insert_syncs import InsertSyncsPass
+from stepwell.passes.vta.insert_tokens import InsertTokensPass
+from stepwell.passes.vta.recognize_alu import RecognizeAluPass
+from stepwell.passes.vta.recognize_dma import RecognizeDmaPass
+from stepwell.passes.vta.recognize_gemm import RecognizeGemmPass
+from stepwell.passes.vta.refresh_output import RefreshOutputPass
+from stepwell.passes.vta.reuse_accumulators import ReuseAccumulatorsPass
+from stepwell.passes.vta.specialize_kernels import SpecializeKernelsPass
 from stepwell.reference import Weights
 from stepwell.support.errors import InternalError, IRError, StepwellError, TargetError, suggest
 from stepwell.targets.target import parse_target
@@ -59,6 +75,8 @@ class Level(enum.IntEnum):
     FUSED = enum.auto()
     TE = enum.auto()
     TIR = enum.auto()
+    VTA = enum.auto()
+    """Only code for that accelerator stops here."""
     LOW_TIR = enum.auto()
     LLVM = enum.auto()
 
@@ -69,6 +87,10 @@ class Step(NamedTuple):
     """The lowest optimisation level that runs it; None if nothing compiles without it."""
     otherwise: ModulePass | None = None
     """What must run in its place when it is off."""
+
+    @property
+    def is_for_vta(self) -> bool:
+        return "vta" in self.run.name.split("-")
 
 
 _TO_LAYERS = [
@@ -86,6 +108,7 @@ STEPS: dict[Level, Sequence[Step]] = {
     Level.FUSED: [
         *_TO_LAYERS,
         *_TO_INT8,
+        Step(PartitionVtaPass()),
         Step(PackLayoutsPass(), 2),
         Step(PropagateLayoutsPass(), 2),
         Step(FoldConstantsPass(), 1),
@@ -107,6 +130,20 @@ STEPS: dict[Level, Sequence[Step]] = {
         Step(PartitionLoopsPass(), 1),
         Step(SimplifyPass(), 1),
     ],
+    Level.VTA: [
+        Step(ClaimSramPass()),
+        Step(ReuseAccumulatorsPass()),
+        Step(RecognizeDmaPass()),
+        Step(RecognizeGemmPass()),
+        Step(RecognizeAluPass()),  # last, since it takes every store to an accumulator
+        Step(RefreshOutputPass()),
+        Step(SpecializeKernelsPass()),
+        Step(FoldLoopsPass()),
+        Step(ExpandThreadsPass(), 0, otherwise=ExpandThreadsPass(most_copies=1)),
+        Step(InsertSyncsPass()),
+        Step(AllocateSramPass()),
+        Step(InsertTokensPass()),
+    ],
     Level.LOW_TIR: [
         Step(CheckBoundsPass(), 0),  # only on request, and while each axis has its own index
         Step(FlattenPass()),
@@ -115,6 +152,8 @@ STEPS: dict[Level, Sequence[Step]] = {
         Step(ExpandMathPass(), 0),
         Step(ContractPass(), 1),
         Step(PlaceStoragePass()),  # while parallel loops are still loops
+        Step(BindHandlesPass()),  # once every buffer is a view of an argument
+        Step(RuntimeCallsPass()),
         Step(BindSymbolsPass()),  # before outlining, which then captures them
         Step(OutlineParallelPass()),
     ],
@@ -168,10 +207,15 @@ class Options:
             )
 
     def for_module(self, module: ModuleOp) -> "Options":
-        """These options, with the quantisation that the target implies."""
+        """These options, with what the module's target implies."""
         target = target_of(module) if self.target is None else parse_target(self.target)
-        implied = self.quantization is None and target.vta is not None
-        return replace(self, quantization=Quantization()) if implied else self
+        if target.vta is None:
+            return self
+        return replace(self, target=target.text, quantization=self.quantization or Quantization())
+
+    @property
+    def is_for_vta(self) -> bool:
+        return self.target is not None and parse_target(self.target).vta is not None
 
     def quantizing_passes(self) -> Iterator[ModulePass]:
         """The passes from float Relay to quantised Relay; none without `quantization`."""
@@ -188,7 +232,7 @@ class Options:
             yield from self.quantizing_passes()
             rest = steps[len(_TO_LAYERS) + len(_TO_INT8) :]
             steps = rest if self.quantization else [*_TO_LAYERS, *rest]
-        for run, from_level, otherwise in steps:
+        for run, from_level, otherwise in (s for s in steps if self.is_for_vta or not s.is_for_vta):
             if isinstance(run, CheckBoundsPass) and not self.check_bounds:
                 continue
             if from_level is None or (
@@ -214,9 +258,15 @@ def level_of(module: ModuleOp) -> Level:
             )
             level = min(level, Level.TE if scheduled or is_graph(function) else Level.FUSED)
     placed = [PARAMS in function.attributes for function in public_functions(module)]
-    if not placed or not all(placed) or any(map(is_parallel_loop, module.walk())):
-        return min(level, Level.TIR)
+    if not placed or not all(placed) or any(map(_is_above_low_tir, module.walk())):
+        buffers = [op for op in module.walk() if isinstance(op, vta.SramOp) or is_in_sram(op)]
+        allocated = buffers and all("at" in op.properties for op in buffers)
+        return min(level, Level.VTA if allocated else Level.TIR)
     return level
+
+
+def _is_above_low_tir(op: Operation) -> bool:
+    return is_parallel_loop(op) or op.dialect_name() == "vta"
 
 
 def lower(module: ModuleOp, until: Level, options: Options) -> None:
@@ -226,12 +276,14 @@ def lower(module: ModuleOp, until: Level, options: Options) -> None:
         if start is Level.LLVM and parse_target(options.target) != target_of(module):
             raise TargetError(f"the module is already LLVM IR for '{target_of(module).text}'")
         SetTargetPass(options.target).apply(default_context(), module)
-    if options.check_bounds and start > Level.TIR:
+    if Level.VTA in (start, until) and not options.is_for_vta:
+        raise TargetError(f"the vta level needs the target vta, not '{target_of(module).text}'")
+    if options.check_bounds and start > Level.VTA:
         raise IRError("bounds can be checked only from TIR or above, and this module is lower")
     for level in map(Level, range(start, until + 1)):
         for step in options.passes_to(level) if level > start else ():
             run_pass(step, module, options, original)
-        for observer in options.observers:
+        for observer in options.observers if options.is_for_vta or level != Level.VTA else ():
             observer.at_level(level, module)
 
 
@@ -311,6 +363,18 @@ class ToTir(_Pipeline):
     until = Level.TIR
 
 
+class ToVta(_Pipeline):
+    """Lower to VTA's instructions among loops. The target is by default vta."""
+
+    name = "to-vta"
+    until = Level.VTA
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if TARGET not in op.attributes:
+            SetTargetPass("vta").apply(ctx, op)
+        super().apply(ctx, op)
+
+
 class ToLowTir(_Pipeline):
     """Lower to flat, vectorised loops with their storage placed, ready for `emit-llvm`."""
 
@@ -318,4 +382,6 @@ class ToLowTir(_Pipeline):
     until = Level.LOW_TIR
 
 
-PIPELINES: dict[str, type[ModulePass]] = {p.name: p for p in (ToFused, ToTe, ToTir, ToLowTir)}
+PIPELINES: dict[str, type[ModulePass]] = {
+    p.name: p for p in (ToFused, ToTe, ToTir, ToVta, ToLowTir)
+}

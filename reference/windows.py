@@ -1,6 +1,7 @@
-"""The meaning of convolutions and pools, one tap at a time."""
+"""The meaning of convolutions and pools."""
 
 import functools
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,6 +13,9 @@ from stepwell.reference.evaluate import meaning
 from stepwell.reference.movement import pack, unpack
 from stepwell.reference.reductions import value_range, widened, widening
 from stepwell.support.window import Window
+
+_BAND_ELEMENTS = 1 << 21
+"""Bounds the memory that a convolution takes beyond its operands and result."""
 
 
 def _tap_slices(
@@ -53,8 +57,17 @@ def _mix_channels(x: Array, matrices: Array) -> Array:
 
 
 def _convolve(op: relay.WindowOp, x: Array, weight: Array, groups: int) -> Any:
-    grouped = widened(weight).reshape(groups, len(weight) // groups, *weight.shape[1:])
-    return sum(_mix_channels(seen, _at(grouped, 3, tap)) for tap, seen in _taps(op, widened(x), 0))
+    """One matrix product for each band of rows, with every tap's elements as extra channels."""
+    matrices = widened(weight).reshape(groups, len(weight) // groups, math.prod(weight.shape[1:]))
+    taps = [seen for _, seen in _taps(op, widened(x), 0)]
+    rows = taps[0].shape[2]
+    step = max(_BAND_ELEMENTS * rows // max(len(taps) * taps[0].size, 1), 1)
+    bands = []
+    for start in range(0, max(rows, 1), step):
+        band = np.stack([seen[:, :, start : start + step] for seen in taps], axis=2)
+        channels = band.reshape(len(x), x.shape[1] * len(taps), *band.shape[3:])
+        bands.append(_mix_channels(channels, matrices))
+    return np.concatenate(bands, axis=2)
 
 
 @meaning(relay.ConvOp)
@@ -69,6 +82,18 @@ def _packed_conv(op: relay.PackedConvOp, x: Array, weight: Array) -> Array:
     plain_x = unpack(x, [1], (len(x), weight.shape[-2] * groups, *x.shape[2:-1]))
     plain_weight = np.moveaxis(unpack(weight, [0], (len(weight) * block,)), -1, 1)
     return pack(_convolve(op, plain_x, plain_weight, groups), [1], [block])
+
+
+@meaning(relay.TileConvOp)
+def _tile_conv(op: relay.TileConvOp, x: Array, weight: Array) -> Any:
+    counts = op.type.static_shape[3:5]
+    widths = [(0, 0)] * 3 + [(w.before, w.after) for w in op.windows] + [(0, 0)] * 2
+    padded, filters = np.pad(x, widths).astype(np.float64), weight.astype(np.float64)
+    total = sum(
+        np.einsum("ngchwbi,gocki->ngohwbk", padded[:, *at], _at(filters, 3, tap), optimize=True)
+        for tap, at in _tap_slices(op.windows, counts)
+    )
+    return np.asarray(total).astype(np.int64)  # exact, and it wraps on the way to int32
 
 
 @meaning(relay.DepthwiseConvOp)

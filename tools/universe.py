@@ -20,6 +20,7 @@ PASS_NAMES = (
     "relay-fuse-ops",
     "relay-lift-weights",
     "relay-pack-layouts",
+    "relay-partition-vta",
     "relay-plan-memory",
     "relay-propagate-layouts",
     "relay-quantize",
@@ -45,6 +46,21 @@ PASS_NAMES = (
     "to-low-tir",
     "to-te",
     "to-tir",
+    "to-vta",
+    "vta-allocate-sram",
+    "vta-bind-handles",
+    "vta-claim-sram",
+    "vta-expand-threads",
+    "vta-fold-loops",
+    "vta-insert-syncs",
+    "vta-insert-tokens",
+    "vta-recognize-alu",
+    "vta-recognize-dma",
+    "vta-recognize-gemm",
+    "vta-refresh-output",
+    "vta-reuse-accumulators",
+    "vta-specialize-kernels",
+    "vta-to-runtime-calls",
 )
 
 
@@ -59,6 +75,8 @@ def _pass(name: str) -> Any:
 
 
 UNIVERSE = Universe(
-    all_dialects={name: functools.partial(_dialect, name) for name in ("relay", "te", "tir")},
+    all_dialects={
+        name: functools.partial(_dialect, name) for name in ("relay", "te", "tir", "vta")
+    },
     all_passes={name: functools.partial(_pass, name) for name in PASS_NAMES},
 )

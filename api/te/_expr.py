@@ -15,7 +15,7 @@ from xdsl.ir import Block, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from stepwell.dialects import tir
-from stepwell.dialects.tir.builder import BOOL, Scalar, ScalarBuilder
+from stepwell.dialects.tir.builder import BOOL, Scalar, ScalarBuilder, constant_of
 from stepwell.dialects.types import ELEMENT_TYPES, DType
 from stepwell.support.errors import IRError
 from stepwell.support.index import (
@@ -386,6 +386,8 @@ def call_libm(name: str, first: Scalar, *others: Scalar) -> Scalar:
 def _shift(a: Scalar, b: Scalar, shift: Callable[[Scalar, Scalar], Scalar]) -> Scalar:
     """As in NumPy, shifting by the width or more shifts everything out."""
     last = 8 * a.dtype.itemsize - 1
+    if (amount := constant_of(b.value)) is not None and 0 <= amount <= last:
+        return shift(a, b)
     return ((b < 0) | (b > last)).select(
         shift(shift(a, a.like(last)), a.like(1)), shift(a, b & last)
     )

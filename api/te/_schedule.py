@@ -25,7 +25,7 @@ from stepwell.te._extern import TensorIntrin
 from stepwell.te._tensor import ComputeOp, IterVar, Operation, PlaceholderOp, ScanOp, Tensor
 
 Primitive = TypeVar("Primitive", bound=te.SchedulePrimitive)
-_PRAGMAS = ("import_llvm", "auto_unroll_max_step", "unroll_explicit")
+_PRAGMAS = ("import_llvm", "auto_unroll_max_step", "unroll_explicit", *te.PragmaOp.KINDS)
 
 
 def _producers_first(outputs: Sequence[Operation]) -> list[Operation]:
@@ -254,7 +254,7 @@ class Stage:
         return axes
 
     def _on_loop(
-        self, kind: type[te.SchedulePrimitive], axis: IterVar, *before: SSAValue, **settings: Any
+        self, kind: type[te.SchedulePrimitive], /, axis: IterVar, *before: SSAValue, **settings: Any
     ) -> None:
         with at_caller(kind.name, ScheduleError):
             self._schedule._add(kind(*before, self._loop(axis), **settings))
@@ -314,7 +314,7 @@ class Stage:
         self._on_loop(te.UnrollOp, var)
 
     def bind(self, ivar: IterVar, thread_ivar: IterVar) -> None:
-        """Spread a loop over GPU threads. It can be lowered and read, but no CPU can run it."""
+        """Spread a loop over VTA's "cthread", or over GPU threads, which only lowers so far."""
         with at_caller("te.bind", ScheduleError):
             if not isinstance(thread_ivar, IterVar):
                 raise ScheduleError(f"expected a te.thread_axis, not {thread_ivar!r}")
@@ -346,16 +346,21 @@ class Stage:
                 Rewriter.erase_op(op)
 
     def pragma(self, var: IterVar, pragma_type: str, pragma_value: Any = None) -> None:
-        """Pragma "import_llvm" links LLVM text or an .ll file; "auto_unroll_max_step" unrolls."""
+        """Pragma "import_llvm" links LLVM text or an .ll file; "auto_unroll_max_step" unrolls.
+
+        For VTA, "dma_copy" and "alu" say what the stage must become.
+        """
         with at_caller("pragma", ScheduleError):
             self._loop(var)
             if pragma_type not in _PRAGMAS:
                 raise ScheduleError(
                     f"pragma '{pragma_type}' is not supported" + suggest(pragma_type, _PRAGMAS)
                 )
-            if pragma_value is None and pragma_type != "unroll_explicit":
+            if pragma_type in te.PragmaOp.KINDS:
+                self._on_loop(te.PragmaOp, var, kind=pragma_type)
+            elif pragma_value is None and pragma_type != "unroll_explicit":
                 raise ScheduleError(f"pragma '{pragma_type}' needs a value")
-            if pragma_type == "auto_unroll_max_step":
+            elif pragma_type == "auto_unroll_max_step":
                 self._on_loop(te.AutoUnrollOp, var, steps=int(pragma_value))
             elif pragma_type == "import_llvm":
                 text = str(pragma_value)
@@ -401,6 +406,10 @@ class Stage:
 
     def set_scope(self, scope: str) -> None:
         self._replace(te.SetScopeOp, te.SetScopeOp(self._stage.results[0], scope=scope))
+
+    def double_buffer(self) -> None:
+        """On VTA, fill the stage's next tile while the last is in use. A CPU has no use for it."""
+        self._replace(te.DoubleBufferOp, te.DoubleBufferOp(self._stage.results[0]))
 
     def set_store_predicate(self, predicate: Operand) -> None:
         """Compute and store only the elements where comparisons of this stage's loops hold."""

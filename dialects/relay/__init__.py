@@ -80,6 +80,7 @@ from stepwell.dialects.relay.windows import (
     MaxPoolOp,
     PackedConvOp,
     PoolOp,
+    TileConvOp,
     WindowOp,
 )
 from stepwell.dialects.settings import IntsAttr
@@ -145,6 +146,7 @@ Relay = Dialect(
         ConvTransposeOp,
         PackedConvOp,
         DepthwiseConvOp,
+        TileConvOp,
         MaxPoolOp,
         AvgPoolOp,
     ],
@@ -216,6 +218,7 @@ __all__ = [
     "TakeOp",
     "TanhOp",
     "TensorType",
+    "TileConvOp",
     "TransposeOp",
     "UnaryOp",
     "UnpackOp",

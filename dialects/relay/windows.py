@@ -35,6 +35,7 @@ class WindowOp(RelayOp, ABC):
     """`pads` lists the padding before each spatial axis, then the padding after each."""
 
     FUSION: ClassVar[FusionKind] = FusionKind.ANCHOR
+    FIRST_SPATIAL_AXIS: ClassVar[int] = 2
     strides = prop_def(IntsAttr)
     dilations = prop_def(IntsAttr)
     pads = prop_def(IntsAttr)
@@ -73,7 +74,8 @@ class WindowOp(RelayOp, ABC):
     def _output_sizes(self) -> list[Index]:
         windows, sizes = self.windows, []
         require(min(self.pads.data) >= 0, "pads cannot be negative")
-        for window, size in zip(windows, self.input_types[0].shape[2:], strict=False):
+        spatial = self.input_types[0].shape[self.FIRST_SPATIAL_AXIS :]
+        for window, size in zip(windows, spatial, strict=False):
             sizes.append(window.output_size(size))
             require(
                 not Facts().proves(-sizes[-1]),
@@ -215,6 +217,37 @@ class DepthwiseConvOp(WeightedWindowOp):
             "must have the same blocks of channels",
         )
         return data.with_shape([*data.shape[:2], *self._output_sizes(), data.shape[-1]])
+
+
+@irdl_op_definition
+class TileConvOp(WeightedWindowOp):
+    """A grouped convolution whose elements are small matrices of int8, summed as int32.
+
+    Input `[N, G, C, H, W, n, c]`, weight `[G, O, C, KH, KW, o, c]`, result `[N, G, O, H, W, n, o]`.
+    """
+
+    name = "relay.tile_conv"
+    FIRST_SPATIAL_AXIS: ClassVar[int] = 3
+
+    def __init__(self, input: SSAValue, weight: SSAValue, windows: Sequence[Window]) -> None:
+        self._build([input, weight], **_geometry(windows))
+
+    def kernel_shape(self) -> Shape:
+        return self.input_types[1].shape[3:-2]
+
+    def infer_type(self) -> TensorType:
+        data, weight = self.input_types
+        require(self.spatial_rank == 2, "needs two spatial axes")
+        self._require_ranks(5, 5)
+        require(data.dtype.name == "int8", f"takes int8 elements, not {data.dtype}")
+        (batch, groups, inputs, *_, rows, lanes), outputs = data.shape, weight.shape[1]
+        require(
+            (groups, inputs, lanes) == (weight.shape[0], weight.shape[2], weight.shape[-1]),
+            f"input {format_shape(data.shape)} and weight {format_shape(weight.shape)} "
+            "must have the same groups and blocks of channels",
+        )
+        shape = [batch, groups, outputs, *self._output_sizes(), rows, weight.shape[-2]]
+        return TensorType(shape, "int32")
 
 
 class PoolOp(WindowOp, ABC):

@@ -123,6 +123,36 @@ class SetScopeOp(SchedulePrimitive):
 
 
 @irdl_op_definition
+class DoubleBufferOp(SchedulePrimitive):
+    """Let an accelerator fill one tile of a stage while it uses the last: `te.double_buffer %t`."""
+
+    name = "te.double_buffer"
+    tensor = operand_def(TensorType)
+
+    def verify_(self) -> None:
+        stage_of_tensor(self.tensor)
+
+
+@irdl_op_definition
+class PragmaOp(SchedulePrimitive):
+    """Insist that a stage be VTA's "dma_copy", or work of its "alu": `te.pragma %i kind "alu"`.
+
+    The scopes decide which it is, and the instruction takes in as many loops as it can.
+    """
+
+    name = "te.pragma"
+    KINDS: ClassVar[tuple[str, ...]] = ("dma_copy", "alu")
+    loop = operand_def(LoopType)
+    kind = prop_def(StringAttr)
+
+    def verify_(self) -> None:
+        if self.kind.data not in self.KINDS:
+            raise VerifyException(
+                f"there is no pragma {self.kind}" + suggest(self.kind.data, self.KINDS)
+            )
+
+
+@irdl_op_definition
 class AutoUnrollOp(SchedulePrimitive):
     """From this loop in, unroll each nest of so few steps: `te.auto_unroll %i steps 16`."""
 

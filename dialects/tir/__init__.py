@@ -4,10 +4,12 @@ from xdsl.ir import Dialect
 
 from stepwell.dialects.index_syntax import LANE
 from stepwell.dialects.tir.control import ForOp, IfOp, LaunchOp, LoopKind, YieldOp
-from stepwell.dialects.tir.effects import CallExternOp, CheckOp
+from stepwell.dialects.tir.effects import CallbackOp, CallExternOp, CheckOp
 from stepwell.dialects.tir.indexed import IndexedOp, IndicesAttr
 from stepwell.dialects.tir.memory import (
+    DOUBLE_BUFFER,
     SCOPES,
+    SRAM_SCOPES,
     AccessOp,
     AllocOp,
     BufferType,
@@ -19,6 +21,7 @@ from stepwell.dialects.tir.memory import (
     PrefetchOp,
     ReadingOp,
     ScratchOp,
+    StaticOp,
     StoreOp,
     ViewOp,
     WritingOp,
@@ -44,10 +47,12 @@ Tir = Dialect(
         YieldOp,
         LaunchOp,
         CallExternOp,
+        CallbackOp,
         CheckOp,
         AllocOp,
         HeapAllocOp,
         ScratchOp,
+        StaticOp,
         ParamOp,
         ViewOp,
         LoadOp,
@@ -68,13 +73,16 @@ Tir = Dialect(
 )
 
 __all__ = [
+    "DOUBLE_BUFFER",
     "LANE",
     "SCOPES",
+    "SRAM_SCOPES",
     "AccessOp",
     "AllocOp",
     "BroadcastOp",
     "BufferType",
     "CallExternOp",
+    "CallbackOp",
     "CastOp",
     "CheckOp",
     "CmpOp",
@@ -96,6 +104,7 @@ __all__ = [
     "ReadingOp",
     "ScratchOp",
     "SelectOp",
+    "StaticOp",
     "StoreOp",
     "TestOp",
     "Tir",

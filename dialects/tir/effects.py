@@ -3,22 +3,26 @@
 from collections.abc import Sequence
 from typing import Self
 
-from xdsl.dialects.builtin import StringAttr, i1
+from xdsl.dialects.builtin import StringAttr, SymbolRefAttr, i1
+from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
     operand_def,
     prop_def,
+    result_def,
     var_operand_def,
     var_result_def,
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.traits import SymbolTable
 from xdsl.utils.exceptions import VerifyException
 
 from stepwell.dialects.operand_syntax import parse_arguments, parse_value
-from stepwell.dialects.tir.memory import BufferType
+from stepwell.dialects.tir.control import LaunchOp
+from stepwell.dialects.tir.memory import BufferType, HeapAllocOp, byte_buffer
 from stepwell.dialects.tir.scalar import verify_value_type
 from stepwell.dialects.types import element_of, lanes_of
 
@@ -27,7 +31,7 @@ from stepwell.dialects.types import element_of, lanes_of
 class CallExternOp(IRDLOperation):
     """Call a C function: `%y = tir.call_extern "cosf"(%x) : f32`.
 
-    A buffer is passed as a pointer. On vectors, the function is called once for each lane.
+    A buffer is a pointer, both ways. On vectors, the function is called once for each lane.
     """
 
     name = "tir.call_extern"
@@ -44,11 +48,9 @@ class CallExternOp(IRDLOperation):
 
     def verify_(self) -> None:
         types = [*self.operand_types, *self.result_types]
-        for type_ in (
-            *(t for t in self.operand_types if not isinstance(t, BufferType)),
-            *self.result_types,
-        ):
-            verify_value_type(type_)
+        for type_ in types:
+            if not isinstance(type_, BufferType):
+                verify_value_type(type_)
         lanes = set(map(lanes_of, types))
         if len(self.results) > 1 or len(lanes) > 1 or (any(lanes) and not self.results):
             raise VerifyException(
@@ -68,6 +70,42 @@ class CallExternOp(IRDLOperation):
         printer.print_string(f" {self.symbol}")
         printer.print_operands(self.arguments)
         printer.print_string("".join(f" : {type_}" for type_ in self.result_types))
+
+
+@irdl_op_definition
+class CallbackOp(IRDLOperation):
+    """A pointer through which C can call a function of one buffer: `%f = tir.callback @record`.
+
+    To C it is an `int (*)(void *)` that returns 0. The function cannot start threads or fail.
+    """
+
+    name = "tir.callback"
+    callee = prop_def(SymbolRefAttr)
+    result = result_def(BufferType)
+
+    def __init__(self, callee: str) -> None:
+        super().__init__(
+            properties={"callee": SymbolRefAttr(callee)}, result_types=[byte_buffer(0)]
+        )
+
+    def verify_(self) -> None:
+        function = SymbolTable.lookup_symbol(self, self.callee)
+        if not isinstance(function, FuncOp) or function.is_declaration:
+            raise VerifyException(f"there is no function {self.callee}")
+        if [type(argument.type) for argument in function.args] != [BufferType]:
+            raise VerifyException(f"{self.callee} must take one buffer")
+        for op in function.walk():
+            if isinstance(op, CheckOp | HeapAllocOp | LaunchOp | CallOp):
+                raise VerifyException(
+                    f"{self.callee} runs outside the pool, so it cannot {op.name}"
+                )
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls(parser.parse_symbol_name().data)
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" {self.callee}")
 
 
 @irdl_op_definition

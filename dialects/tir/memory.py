@@ -1,12 +1,12 @@
 """Buffers, and the ops that make, view, read and write them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, ClassVar, Self
 
 from numpy.typing import DTypeLike
 from xdsl.dialects.builtin import StringAttr, i1
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_attr_definition,
@@ -47,7 +47,10 @@ def buffer_type(value: SSAValue) -> BufferType:
     return value.type
 
 
-SCOPES = ("global", "local", "shared", "warp", "stack")
+SRAM_SCOPES = ("local.inp_buffer", "local.wgt_buffer", "local.acc_buffer")
+SCOPES = ("global", "local", "shared", "warp", "stack", *SRAM_SCOPES)
+DOUBLE_BUFFER = "double_buffer"
+"""On a `tir.alloc`, this attribute lets an accelerator fill one copy while it uses another."""
 
 
 def byte_buffer(size: int) -> BufferType:
@@ -125,6 +128,23 @@ class ScratchOp(IRDLOperation):
 
 
 @irdl_op_definition
+class StaticOp(IRDLOperation):
+    """Memory that starts as zeros, and keeps its content between runs: `%b = tir.static : TYPE`."""
+
+    name = "tir.static"
+    result = result_def(BufferType)
+    traits = traits_def(MemoryAllocEffect())
+    assembly_format = "attr-dict `:` type($result)"
+
+    def __init__(self, type_: BufferType) -> None:
+        super().__init__(result_types=[type_])
+
+    def verify_(self) -> None:
+        if self.result.type.symbols:
+            raise VerifyException(f"needs a fixed size, not {self.result.type}")
+
+
+@irdl_op_definition
 class ParamOp(IRDLOperation):
     """A read-only buffer that the module's `relay.prepare` defines: `tir.param "fc.w" : TYPE`."""
 
@@ -171,6 +191,22 @@ class ViewOp(IndexedOp):
             printer.print_string(" at ")
             print_index(printer, self.indices[0])
         printer.print_string(f" : {self.result.type}")
+
+
+def root_of(buffer: SSAValue) -> tuple[SSAValue, Index]:
+    """The buffer that this is a view of, or itself, and the byte at which it starts there."""
+    offset: Index = 0
+    while isinstance(view := buffer.owner, ViewOp):
+        buffer, offset = view.source, offset + view.indices[0]
+    return buffer, offset
+
+
+def users_of(buffer: SSAValue) -> Iterator[Operation]:
+    """The ops that use the buffer or a view of it."""
+    for use in buffer.uses:
+        yield use.operation
+        if isinstance(use.operation, ViewOp):
+            yield from users_of(use.operation.result)
 
 
 class AccessOp(IndexedOp, ABC):
@@ -240,10 +276,7 @@ class WritingOp(AccessOp, ABC):
 
     def verify_(self) -> None:
         super().verify_()
-        source = self.accessed.owner
-        while isinstance(source, ViewOp):
-            source = source.source.owner
-        if isinstance(source, ParamOp):
+        if isinstance(source := root_of(self.accessed)[0].owner, ParamOp):
             raise VerifyException(f"parameter {source.key} is read-only")
 
     @classmethod

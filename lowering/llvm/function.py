@@ -15,8 +15,8 @@ from stepwell.dialects.locations import describe
 from stepwell.dialects.module import is_private
 from stepwell.dialects.types import element_of, is_scalar_type, lanes_of, scalar_type
 from stepwell.lowering.llvm.arithmetic import call_c, emit_arithmetic
-from stepwell.lowering.llvm.memory import emit_access
-from stepwell.lowering.llvm.runtime_calls import as_record, call_pool, fail, trampoline
+from stepwell.lowering.llvm.memory import emit_access, static_memory
+from stepwell.lowering.llvm.runtime_calls import as_record, call_pool, callback, fail, trampoline
 from stepwell.lowering.llvm.values import (
     BIT,
     BYTE,
@@ -113,6 +113,10 @@ class FunctionEmitter:
         ):
             element = stored_type(scalar_type(op.result.type.dtype))
             return [self._alloca(ir.ArrayType(element, op.result.type.size))]
+        if isinstance(op, tir.StaticOp):
+            return [static_memory(builder.module, op.result.type.static_bytes)]
+        if isinstance(op, tir.CallbackOp):
+            return [callback(self._functions[op.callee.string_value()])]
         if isinstance(op, func.CallOp) and op.callee.string_value() in self._functions:
             self._call(op, operands)
         elif isinstance(op, tir.LaunchOp):
@@ -123,7 +127,7 @@ class FunctionEmitter:
             result = llvm_type(op.result_types[0]) if op.results else ir.VoidType()
             return [call_c(builder, op, op.symbol.data, result, operands)][: len(op.results)]
         else:
-            hint = "; run to-low-tir first" if op.dialect_name() == "tir" else ""
+            hint = "; run to-low-tir first" if op.dialect_name() in ("tir", "vta") else ""
             raise IRError(f"{describe(op)}: cannot be emitted as LLVM IR{hint}")
         return []
 

@@ -6,17 +6,22 @@ from typing import Any
 from xdsl.dialects import func
 from xdsl.dialects.builtin import DictionaryAttr, IntegerAttr, ModuleOp
 from xdsl.ir import SSAValue
+from xdsl.traits import SymbolTable
 
 from stepwell.dialects import tir
 from stepwell.dialects.locations import describe, node_names
 from stepwell.dialects.module import (
     ARGUMENTS,
+    DEVICE,
+    HANDLES,
     INPUTS,
     OUTPUTS,
     PARAMS,
     SYMBOLS,
     entry_of,
+    layers_of,
     names_attribute,
+    string_attribute,
     target_of,
 )
 from stepwell.support.errors import IRError
@@ -51,12 +56,24 @@ def _describe_function(entry: func.FuncOp, tensors: Sequence[SSAValue]) -> dict[
     return {"name": entry.sym_name.data, "arguments": arguments, "symbols": symbols}
 
 
+def _describe_call(op: func.CallOp) -> dict[str, Any]:
+    kernel = SymbolTable.lookup_symbol(op, op.callee)
+    device = None if kernel is None else string_attribute(kernel, DEVICE)
+    call = {"kernel": op.callee.string_value(), "nodes": node_names(op.location)}
+    return call if device is None else {**call, "device": device}
+
+
 def describe_interface(module: ModuleOp) -> dict[str, Any]:
     """The JSON that an archive's manifest is built on, from low TIR."""
     entry, target = entry_of(module), target_of(module)
     inputs, outputs = names_attribute(entry, INPUTS), names_attribute(entry, OUTPUTS)
     if not isinstance(offsets := entry.attributes.get(PARAMS), DictionaryAttr):
         raise IRError(f"{describe(entry)}: has no storage yet; run to-low-tir first")
+    if (target.vta is not None) != (HANDLES in entry.attributes):
+        raise IRError(
+            f"{describe(entry)}: takes handles to device memory exactly when the target is vta; "
+            "lower it again with to-low-tir"
+        )
     symbols = names_attribute(entry, SYMBOLS) or []
     buffers = entry.args[: len(entry.args) - len(symbols)]
     if inputs is None or outputs is None or len(inputs + outputs) + 2 != len(buffers):
@@ -89,9 +106,6 @@ def describe_interface(module: ModuleOp) -> dict[str, Any]:
         "params": {k: o.value.data for k, o in offsets.data.items() if isinstance(o, IntegerAttr)},
         "failures": [],
         **(_describe_function(entry, tensors) if ARGUMENTS in entry.attributes else {}),
-        "graph": [
-            {"kernel": op.callee.string_value(), "nodes": node_names(op.location)}
-            for op in entry.walk()
-            if isinstance(op, func.CallOp)
-        ],
+        "graph": [_describe_call(op) for op in entry.walk() if isinstance(op, func.CallOp)],
+        **({"layers": [row._asdict() for row in rows]} if (rows := layers_of(module)) else {}),
     }

@@ -8,6 +8,7 @@ from stepwell.dialects import tir
 from stepwell.dialects.types import element_of, lanes_of
 from stepwell.lowering.llvm.values import (
     BIT,
+    BYTE,
     INT32,
     POINTER,
     IndexEmitter,
@@ -34,6 +35,13 @@ def emit_access(
         return builder.trunc(loaded, llvm_type(op.value_type)) if _is_bool(op) else loaded
     access.store(builder.zext(operands[1], access.type) if _is_bool(op) else operands[1])
     return None
+
+
+def static_memory(module: ir.Module, size: int) -> ir.Value:
+    memory = ir.GlobalVariable(module, ir.ArrayType(BYTE, size), module.get_unique_name("static"))
+    memory.initializer = ir.Constant(memory.value_type, None)
+    memory.linkage, memory.align = "internal", 8
+    return ir.FormattedConstant(POINTER, memory.get_reference())
 
 
 def _is_bool(op: tir.AccessOp) -> bool:

@@ -43,3 +43,15 @@ def trampoline(task: ir.Function, record_type: ir.LiteralStructType) -> ir.Value
         builder.call(task, [*function.args[:3], *captured, function.args[4]])
         builder.ret_void()
     return ir.FormattedConstant(POINTER, task.module.globals[name].get_reference())
+
+
+def callback(function: ir.Function) -> ir.Value:
+    """The function as C's `int (*)(void *)`. It gets no pool."""
+    name = f"{function.name}.callback"
+    if name not in function.module.globals:
+        wrapper = ir.Function(function.module, ir.FunctionType(INT32, [POINTER]), name)
+        wrapper.linkage = "internal"
+        builder = ir.IRBuilder(wrapper.append_basic_block())
+        builder.call(function, [wrapper.args[0], POINTER(None)])
+        builder.ret(INT32(0))
+    return ir.FormattedConstant(POINTER, function.module.globals[name].get_reference())

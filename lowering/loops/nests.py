@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import FloatAttr, IndexType, IntegerAttr
+from xdsl.dialects.builtin import FloatAttr, IndexType, IntegerAttr, UnitAttr
 from xdsl.ir import Block, Operation, SSAValue
 
 from stepwell.dialects import relay, te, tir
@@ -80,6 +80,8 @@ class NestBuilder:
                 tir.BufferType(stage.shape or type_.shape, type_.dtype), stage.scope
             )
             alloc.result.name_hint = tensor.name_hint
+            if stage.double_buffered:
+                alloc.attributes[tir.DOUBLE_BUFFER] = UnitAttr()
             block.add_op(alloc)
             self._buffers[tensor] = alloc.result
 

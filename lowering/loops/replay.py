@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -85,6 +86,8 @@ class Stage:
         self.scan: Stage | None = None
         """The scan whose every step computes this stage."""
         self.scope: str | None = None
+        self.double_buffered = False
+        self.pragma: te.PragmaOp | None = None
         self.predicates: list[Index] = []
 
     @property
@@ -157,7 +160,24 @@ def replay(block: Block) -> list[Stage]:
             stage.site = stage.scan.loops[-1]
         if stage.site is not None:
             stage.site.attached.append(stage)
+        if stage.pragma is not None:
+            _check_pragma(stage, stage.pragma, replayer.stages)
     return stages
+
+
+def _check_pragma(stage: Stage, pragma: te.PragmaOp, stages: Mapping[Any, Stage]) -> None:
+    """The scopes decide what a stage becomes, so they must agree with what it asks for."""
+    sources = [stages.get(read.tensor.owner) for read in stage.op.reads]
+    in_sram = {x is not None and x.scope in tir.SRAM_SCOPES for x in (stage, *sources)}
+    if pragma.kind.data == "alu" and in_sram != {True}:
+        need = "and every stage that it reads must have the accumulator's scope"
+    elif pragma.kind.data == "dma_copy" and len(in_sram) == 1:
+        need = "or the stage that it copies, but not both, must have the scope of an SRAM"
+    else:
+        return
+    raise ScheduleError(
+        f"{describe(pragma)}: to be {pragma.kind}, {stage.name} {need}; use set_scope"
+    )
 
 
 def _claim_cell(scan: Stage, stages: Sequence[Stage]) -> None:
@@ -213,6 +233,10 @@ class Replayer:
             self.stages[op.stage].placement = op
         elif isinstance(op, te.SetScopeOp):
             self.stages[te.stage_of_tensor(op.tensor)].scope = op.scope.data
+        elif isinstance(op, te.DoubleBufferOp):
+            self.stages[te.stage_of_tensor(op.tensor)].double_buffered = True
+        elif isinstance(op, te.PragmaOp):
+            self.live_loop(op.loop, op).stage.pragma = op
         elif isinstance(op, te.StorePredicateOp):
             loops = {handle: variable(self.loops[handle]) for handle in op.variables}
             predicates = self.stages[te.stage_of_tensor(op.tensor)].predicates

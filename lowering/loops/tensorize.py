@@ -114,9 +114,7 @@ class Tile:
         if len(own_ops) != len(model_ops) or own.identity != model.identity:
             self._refuse("they compute different things")
         for actual, declared in zip(own_ops, model_ops, strict=True):
-            if not self._same_op(
-                actual, declared, twins, lambda i: facts.simplify(substitute(i, axes))
-            ):
+            if not self._same_op(actual, declared, twins, axes, facts):
                 self._refuse("they compute different things")
             twins.update(zip(actual.results, declared.results, strict=True))
             axes.update(zip(actual.results, map(variable, declared.results), strict=True))
@@ -128,15 +126,16 @@ class Tile:
         actual: Operation,
         declared: Operation,
         twins: dict[SSAValue, SSAValue],
-        translate: Callable[[Index], Index],
+        axes: dict[Any, Index],
+        facts: Facts,
     ) -> bool:
         if type(actual) is not type(declared) or actual.result_types != declared.result_types:
             return False
         if not isinstance(actual, tir.IndexedOp) or not isinstance(declared, tir.IndexedOp):
             operands = [twins.get(operand) for operand in actual.operands]
             return operands == list(declared.operands) and actual.properties == declared.properties
-        indices = list(map(translate, actual.indices))
-        wanted = [substitute(index, self._sizes) for index in declared.indices]
+        indices = [facts.simplify(substitute(index, axes)) for index in actual.indices]
+        wanted = [facts.simplify(substitute(index, self._sizes)) for index in declared.indices]
         if not isinstance(actual, te.ReadOp) or not isinstance(declared, te.ReadOp):
             return indices == wanted
 

@@ -32,6 +32,8 @@ class Tag(enum.StrEnum):
     """A packed convolution: `[N, O / o, *pixels, o]`, reduced over taps and then channels."""
     MATMUL = enum.auto()
     """A packed matrix product: `[..., M, N / n, n]`."""
+    TILES = enum.auto()
+    """A convolution of tiles: `[N, G, O, H, W, n, o]`, reduced over blocks, taps and then lanes."""
     WINDOW = enum.auto()
     """Reduces over the taps of a sliding window."""
 

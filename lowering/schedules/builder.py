@@ -85,5 +85,16 @@ class Stage:
         for loop in loops:
             self._add(te.UnrollOp(loop.handle))
 
+    def set_scope(self, scope: str, pragma: str | None = None) -> None:
+        self._add(te.SetScopeOp(self.op.results[0], scope=scope))
+        if pragma is not None:
+            self.pragma(pragma)
+
+    def pragma(self, kind: str) -> None:
+        self._add(te.PragmaOp(self._order[-1].handle, kind=kind))
+
+    def double_buffer(self) -> None:
+        self._add(te.DoubleBufferOp(self.op.results[0]))
+
     def compute_at(self, loop: Loop) -> None:
         self._add(te.ComputeAtOp(self.op.results[0], loop.handle))

@@ -11,12 +11,13 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from xdsl.rewriter import InsertPoint
 
 from stepwell.dialects import te
-from stepwell.dialects.module import target_of
+from stepwell.dialects.module import DEVICE, target_of
 from stepwell.dialects.relay.views import results_of
 from stepwell.lowering.operators.stages import Tag
 from stepwell.lowering.schedules.builder import Stage
 from stepwell.lowering.schedules.generic import schedule_alone, schedule_tiled
 from stepwell.lowering.schedules.products import schedule_conv, schedule_matmul
+from stepwell.lowering.schedules.vta import schedule_for_vta
 from stepwell.lowering.signatures import holds_stages
 from stepwell.passes.rewriting import rewrite
 from stepwell.support.index import ravel, variable
@@ -70,6 +71,9 @@ class ScheduleKernel(RewritePattern):
         schedule = rewriter.insert(te.ScheduleOp(), InsertPoint.before(ops[-1]))
         if len(computes) != len(ops) - 1:
             return  # beside a scan or an extern, stages keep their plain loops
+        if DEVICE in op.attributes and self.target.vta is not None:
+            schedule_for_vta(op, schedule, self.target.vta)
+            return
         returned = {value.owner for value in results_of(op.body.block)}
         stored = []
         for compute in computes:

@@ -8,24 +8,14 @@ from xdsl.ir import Block, SSAValue
 from xdsl.passes import ModulePass
 
 from stepwell.dialects import relay
-from stepwell.dialects.module import public_functions
+from stepwell.dialects.module import public_functions, target_of
 from stepwell.dialects.relay.views import last_uses_in, results_of, storage_of
-from stepwell.support.memory import align
+from stepwell.support.memory import align, lowest_gap
 
 UNPLANNED = -1
 
 
-def _lowest_gap(live: dict[SSAValue, range], size: int) -> int:
-    """Low addresses first: they were used last, and are likely still in cache."""
-    offset = 0
-    for taken in sorted(live.values(), key=lambda place: place.start):
-        if taken.start - offset >= size:
-            break
-        offset = max(offset, taken.stop)
-    return offset
-
-
-def _plan(block: Block) -> None:
+def _plan(block: Block, alignment: int) -> None:
     returned = set(map(storage_of, results_of(block)))
     last_uses = last_uses_in(block)
     live: dict[SSAValue, range] = {}
@@ -38,7 +28,8 @@ def _plan(block: Block) -> None:
         for result in op.results:
             type_ = relay.tensor_type(result)
             if result not in returned and not type_.symbols:
-                offset = _lowest_gap(live, size := align(type_.static_bytes))
+                # Low addresses first: they were used last, and are likely still in cache.
+                offset = lowest_gap(live.values(), size := align(type_.static_bytes, alignment))
                 live[result] = range(offset, offset + size)
         offsets = (live[result].start if result in live else UNPLANNED for result in op.results)
         op.offsets = relay.IntsAttr(tuple(offsets))
@@ -52,4 +43,4 @@ class PlanMemoryPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in public_functions(op):
-            _plan(function.body.block)
+            _plan(function.body.block, target_of(op).alignment)

@@ -15,9 +15,10 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
-from stepwell.dialects import relay, tir
+from stepwell.dialects import relay, tir, vta
 from stepwell.dialects.locations import describe
-from stepwell.dialects.module import PARAMS, functions, is_private
+from stepwell.dialects.module import PARAMS, functions, is_private, target_of
+from stepwell.dialects.tir.memory import users_of
 from stepwell.passes.tir.scopes import is_parallel_loop
 from stepwell.support.errors import IRError
 from stepwell.support.memory import align
@@ -27,13 +28,14 @@ from stepwell.support.memory import align
 class _Arena:
     """Places in a buffer whose size is known only once they are all chosen."""
 
+    alignment: int
     size: int = 0
     places: list[tuple[Operation, int, tir.BufferType]] = field(default_factory=list)
 
     def place(self, op: Operation, offset: int, type_: tir.BufferType) -> int:
         """Reserve memory for `op`, and return where it ends."""
         self.places.append((op, offset, type_))
-        end = offset + align(type_.static_bytes)
+        end = offset + align(type_.static_bytes, self.alignment)
         self.size = max(self.size, end)
         return end
 
@@ -51,7 +53,7 @@ class _Arena:
 
 class _Placer:
     def __init__(self, module: ModuleOp, stack_bytes: int) -> None:
-        self._stack_bytes = stack_bytes
+        self._stack_bytes, self._target = stack_bytes, target_of(module)
         self._functions = {function.sym_name.data: function for function in functions(module)}
         self._workspaces: dict[func.FuncOp, int | None] = {}
 
@@ -67,10 +69,10 @@ class _Placer:
         ):
             raise IRError(f"{describe(function)}: is not TIR yet; run to-tir first")
         self._workspaces[function] = None
-        workspace = _Arena()
+        workspace = _Arena(self._target.alignment)
         self._place_block(function.body.block, workspace, 0, False)
         if not is_private(function):
-            _place_params(function)
+            _place_params(function, self._target.alignment)
         if workspace.places or not is_private(function):
             workspace.settle_in(_add_argument(function, "workspace", workspace.size))
         self._workspaces[function] = workspace.size
@@ -94,6 +96,8 @@ class _Placer:
 
     def _place_buffer(self, op: tir.AllocOp, arena: _Arena, top: int) -> int:
         type_, scope = op.result.type, "global" if op.scope is None else op.scope.data
+        if scope in tir.SRAM_SCOPES:
+            raise IRError(f"{describe(op)}: only VTA has {op.scope} memory; build for target vta")
         if scope not in ("global", "local", "stack"):
             raise IRError(
                 f'{describe(op)}: a CPU has no {op.scope} memory; use "local" or "global"'
@@ -102,14 +106,21 @@ class _Placer:
             heap = tir.HeapAllocOp(type_)
             heap.location = op.location
             Rewriter.replace_op(op, heap)
-        elif scope == "stack" or type_.static_bytes <= self._stack_bytes:
+        elif scope == "stack" or (
+            type_.static_bytes <= self._stack_bytes and not self._may_be_transferred(op.result)
+        ):
             op.scope = StringAttr("stack")
         else:
             return arena.place(op, top, type_)
         return top
 
+    def _may_be_transferred(self, buffer: SSAValue) -> bool:
+        """An accelerator cannot reach the stack."""
+        users = users_of(buffer) if self._target.vta else ()
+        return any(isinstance(user, vta.TransferOp | func.CallOp) for user in users)
+
     def _place_scratch(self, body: Block) -> None:
-        scratch = _Arena()
+        scratch = _Arena(self._target.alignment)
         self._place_block(body, scratch, 0, True)
         if scratch.places and body.first_op is not None:
             body.insert_op_before(memory := tir.ScratchOp(scratch.size), body.first_op)
@@ -124,9 +135,9 @@ def _add_argument(function: func.FuncOp, name: str, size: int) -> SSAValue:
     return argument
 
 
-def _place_params(function: func.FuncOp) -> None:
+def _place_params(function: func.FuncOp, alignment: int) -> None:
     """Lay parameters out in the order of use, so that a run reads them as one stream."""
-    params, offsets = _Arena(), dict[str, int]()
+    params, offsets = _Arena(alignment), dict[str, int]()
     for op in function.walk():
         if isinstance(op, tir.ParamOp):
             params.place(op, offsets.setdefault(op.key.data, params.size), op.result.type)

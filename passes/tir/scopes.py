@@ -28,3 +28,8 @@ def is_parallel_loop(op: Operation) -> bool:
 
 def is_in_parallel_loop(op: Operation) -> bool:
     return any(map(is_parallel_loop, ancestors(op)))
+
+
+def is_in_sram(op: Operation) -> bool:
+    """Whether the op allocates memory of an accelerator."""
+    return isinstance(op, tir.AllocOp) and op.scope is not None and op.scope.data in tir.SRAM_SCOPES

@@ -1,0 +1,47 @@
+"""Give each size of a tile its own kernel, since a kernel is recorded once and then replayed."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation
+from xdsl.passes import ModulePass
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
+
+from stepwell.dialects import tir, vta
+from stepwell.dialects.tir.ranges import possible_values
+from stepwell.passes.rewriting import rewrite
+from stepwell.passes.vta.nests import refuse
+
+_MOST_SIZES = 64
+
+
+class SpecializeExtent(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: vta.KernelOp, rewriter: PatternRewriter) -> None:
+        extent = next((x.extent for x in op.levels if not isinstance(x.extent, int)), None)
+        if extent is None or op.parent is None:
+            return
+        sizes = possible_values(extent, op.parent)
+        if sizes is None or len(sizes) > _MOST_SIZES:
+            refuse(op, op.written, f"its tiles have more than {_MOST_SIZES} different sizes")
+        cases: list[Operation] = []
+        for size in sorted(sizes):
+            levels = [x._replace(extent=size) if x.extent == extent else x for x in op.levels]
+            kernel = op.with_levels(levels)
+            if cases:
+                test = tir.TestOp([extent - size])
+                cases = [test, tir.IfOp(test.result, Block([kernel]), Block(cases))]
+            else:
+                cases = [kernel]
+        rewriter.replace(op, cases, [])
+
+
+@dataclass(frozen=True)
+class SpecializeKernelsPass(ModulePass):
+    """Replace a kernel whose extents vary, as the last tile's do, with a branch for each size."""
+
+    name = "vta-specialize-kernels"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        rewrite(op, SpecializeExtent())
