@@ -22,7 +22,8 @@ class LocalSession:
     def upload(self, data: PathLike | bytes | bytearray, target: str | None = None) -> None:
         """Copy in a file, by default under its own name, or bytes under the name `target`."""
         if not isinstance(data, bytes | bytearray):
-            data, target = read_bytes(data), Path(data).name if target is None else target
+            target = Path(data).name if target is None else target
+            data = read_bytes(data)
         if target is None:
             raise StepwellError("bytes have no name of their own; pass one as `target`")
         with atomic_write(self._path(target)) as stream:

@@ -1,6 +1,7 @@
 """What the runtime needs of a VTA device, be it the simulator or a board's own library."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -29,11 +30,15 @@ class Accelerator(Protocol):
     def symbols(self) -> Mapping[str, int]:
         """The address of each function of the C API."""
 
-    def begin(self, label: str) -> None:
-        """Compiled code is about to run. `label` names that part of it, and suits a file name."""
+    @property
+    def failed(self) -> bool:
+        """Whether this run has met a fault. The device then ignores the rest of it."""
 
-    def finish(self) -> Sequence[Stream]:
-        """Raise any fault since `begin`, or give what ran, if the device can tell."""
+    def running(self) -> AbstractContextManager[None]:
+        """Surrounds a run. A fault cannot unwind through native code, so this raises it."""
+
+    def begin(self, label: str, report: Callable[[Stream], None]) -> None:
+        """This part of the run starts. A device that can time its streams reports each."""
 
 
 class Driver(Protocol):

@@ -28,29 +28,22 @@ class VtaPool(Pool):
     def _enter(self, arguments: "ctypes.Array[ctypes.c_void_p]") -> int:
         with self._turn:
             self.streams = {}
-            self._begin(None)
-            with self.observed(lambda call, done, _: self._move_to(None if done else call)):
-                status = super()._enter(arguments)
-            self._finish()
-        return status
+            try:
+                with (
+                    self._accelerator.running(),
+                    self.observed(lambda call, done, _: self._move_to(None if done else call)),
+                ):
+                    self._move_to(None)
+                    return super()._enter(arguments)
+            except RunError as error:
+                raise RunError(f"{printable(self._place())}: {error}") from error
 
     def _move_to(self, call: int | None) -> None:
-        try:
-            self._finish()
-        finally:
-            self._begin(call)
-
-    def _begin(self, call: int | None) -> None:
+        if self._accelerator.failed:
+            return  # stay at the call that failed
         self._call = call
         label = self._entry if call is None else f"{call:03}-{self._graph[call]['kernel']}"
-        self._accelerator.begin(label)
-
-    def _finish(self) -> None:
-        try:
-            if streams := self._accelerator.finish():
-                self.streams.setdefault(self._call, []).extend(streams)
-        except RunError as error:
-            raise RunError(f"{printable(self._place())}: {error}") from None
+        self._accelerator.begin(label, lambda s: self.streams.setdefault(call, []).append(s))
 
     def _place(self) -> str:
         if self._call is None:

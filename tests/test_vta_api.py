@@ -13,6 +13,7 @@ import stepwell
 from stepwell import nd, rpc, te, vta
 from stepwell.runtime.contents import read_contents
 from stepwell.target import Target
+from stepwell.vta._simulation import DRIVER
 from stepwell.vta.testing import simulator
 
 DEVICE = stepwell.ext_dev(0)
@@ -102,20 +103,24 @@ def test_what_is_enabled():
     assert list(map(stepwell.runtime.enabled, names)) == [True] * 4 + [False] * 2
 
 
-def test_the_simulator_loads_only_when_it_is_needed():
-    script = "import sys, stepwell; assert 'numpy' not in sys.modules; import stepwell.vta; "
-    script += "assert 'stepwell.simulator' not in sys.modules"
-    subprocess.run([sys.executable, "-c", script], check=True)
+def test_the_simulator_loads_when_it_is_needed_and_without_the_compiler(function, tmp_path):
+    script = """
+import sys, stepwell
+assert "numpy" not in sys.modules
+assert stepwell.ext_dev().exist and "stepwell.simulator" not in sys.modules
+stepwell.runtime.load_module(sys.argv[1])
+assert stepwell.vta.testing.simulator.enabled() and "xdsl" not in sys.modules
+"""
+    function.save(path := tmp_path / "mean.o")
+    subprocess.run([sys.executable, "-c", script, path], check=True)
 
 
 def test_the_gemm_intrinsic_also_runs_on_a_cpu():
-    a, w = te.placeholder((1, 32), "int8", "A"), te.placeholder((2, 16, 16), "int8", "W")
+    a, w = te.placeholder((2, 1, 16), "int8", "A"), te.placeholder((2, 16, 16), "int8", "W")
     ko, ki = te.reduce_axis((0, 2)), te.reduce_axis((0, 16))
     c = te.compute(
         (1, 16),
-        lambda b, o: te.sum(
-            a[b, ko * 16 + ki].astype("int32") * w[ko, o, ki].astype("int32"), [ko, ki]
-        ),
+        lambda b, o: te.sum(a[ko, b, ki].astype("int32") * w[ko, o, ki].astype("int32"), [ko, ki]),
     )
     s = te.create_schedule(c.op)
     s[c].reorder(ko, *c.op.axis, ki)
@@ -126,8 +131,6 @@ def test_the_gemm_intrinsic_also_runs_on_a_cpu():
 
 
 def test_device_arrays_are_used_in_place_and_others_are_copied(function, monkeypatch):
-    from stepwell.vta._simulation import DRIVER
-
     check(function)
     x, y, expected = operands(1)
     on_device = [nd.array(x, DEVICE), nd.array(y, DEVICE), nd.empty(x.shape, "int8", DEVICE)]

@@ -116,13 +116,15 @@ def test_the_times_agree_with_the_simulators_counters(folder, run, tmp_path):
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     tracks = {e["args"]["name"]: e["tid"] for e in events if e["ph"] == "M"}
     names = {name: {e["name"] for e in events if e["tid"] == tid} for name, tid in tracks.items()}
-    assert "LOAD WGT" in names["load"] and "GEMM" in names["compute"] and "STORE" in names["store"]
+    assert (
+        "load.wgt" in names["load"] and "gemm" in names["compute"] - names["load"] - names["store"]
+    )
     on_vta = [event["dur"] for event in events if event["args"].get("device") == "vta"]
     assert sum(on_vta) == pytest.approx(cycles / 100)
 
 
 def test_streams_join_end_to_end():
-    spans = np.array([("LOAD INP", 0, 0, 3), ("GEMM", 1, 3, 8)], SPAN)
+    spans = np.array([("load.inp", 0, 0, 3), ("gemm", 1, 3, 8)], SPAN)
     both = joined([Stream(8, 1.0, 4, 16, spans)] * 2)
     assert (both.cycles, both.utilisation, both.dram_bytes) == (16, 0.5, 32)
     assert both.occupancy(4).tolist() == [[0.75, 0, 0.75, 0], [0.25, 1, 0.25, 1], [0] * 4]

@@ -35,6 +35,7 @@ class Environment(_VtaScope):
             )
         self._config = config
         self.TARGET, self.HW_VER = config.target, config.hw_ver
+        self.BITSTREAM, self.MODEL = config.name, f"{config.target}_{config.name}"
         self.BATCH, self.BLOCK_IN, self.BLOCK_OUT = config.batch, config.block, config.block
         inp, wgt, acc, out = memories = Memory.INP, Memory.WGT, Memory.ACC, Memory.OUT
         widths = list(map(config.lane_bits, memories))
@@ -63,17 +64,6 @@ class Environment(_VtaScope):
     def cfg_dict(self) -> dict[str, Any]:
         """A copy of the settings, to edit and make another environment from."""
         return self._config.to_json()
-
-    @property
-    def BITSTREAM(self) -> str:
-        """The configuration's name, such as `1x16_i8w8a32_15_15_18_17`."""
-        widths = f"i{self.INP_WIDTH}w{self.WGT_WIDTH}a{self.ACC_WIDTH}"
-        sizes = [getattr(self, f"LOG_{name}_BUFF_SIZE") for name in ("UOP", "INP", "WGT", "ACC")]
-        return "_".join([f"{self.BATCH}x{self.BLOCK_IN}", widths, *map(str, sizes)])
-
-    @property
-    def MODEL(self) -> str:
-        return f"{self.TARGET}_{self.BITSTREAM}"
 
     @property
     def target(self) -> Target:

@@ -1,25 +1,15 @@
 """The simulator's counters and switches. The whole process shares them."""
 
 import contextlib
-import dataclasses
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from stepwell.simulator.device import Behaviour
 from stepwell.support.errors import StepwellError, suggest
 from stepwell.support.files import PathLike
 from stepwell.support.folders import make_folder
-
-if TYPE_CHECKING:
-    from stepwell.vta._simulation import SimulatorDriver
+from stepwell.vta._simulation import DRIVER, Switches
 
 __all__ = ["clear_stats", "configure", "cycles", "enabled", "stats"]
-
-_BEHAVIOURS = ("fsim", "hardware")
-
-
-def _driver() -> "SimulatorDriver":
-    from stepwell.vta._simulation import DRIVER  # a script that only compiles never loads it
-
-    return DRIVER
 
 
 def enabled() -> bool:
@@ -29,16 +19,16 @@ def enabled() -> bool:
 
 def stats() -> dict[str, int]:
     """The bytes loaded and stored, and the GEMM and ALU steps, since `clear_stats`."""
-    return dict(_driver().counters)
+    return DRIVER.counters
 
 
 def cycles() -> int:
     """The cycles that a board would take for the same work, by the model."""
-    return _driver().cycles
+    return DRIVER.totals["cycles"]
 
 
 def clear_stats() -> None:
-    _driver().clear()
+    DRIVER.totals.clear()
 
 
 def configure(
@@ -49,14 +39,10 @@ def configure(
     `behaviour` is "fsim" or "hardware". `checks` turns on the slow checks too, such as for races.
     `dump` is a folder for each kernel's instructions and DRAM, as `stepwell vta sim` takes them.
     """
-    if behaviour not in _BEHAVIOURS:
-        raise StepwellError(
-            f"unknown VTA behaviour '{behaviour}'" + suggest(str(behaviour), _BEHAVIOURS)
-        )
+    if behaviour not in (known := list(map(str, Behaviour))):
+        raise StepwellError(f"unknown VTA behaviour '{behaviour}'" + suggest(str(behaviour), known))
     folder = None if dump is None else make_folder(dump)
-    driver, undo = _driver(), contextlib.ExitStack()
-    undo.callback(setattr, driver, "switches", driver.switches)
-    driver.switches = dataclasses.replace(
-        driver.switches, behaviour=behaviour, checks=checks, dump=folder
-    )
+    undo = contextlib.ExitStack()
+    undo.callback(setattr, DRIVER, "switches", DRIVER.switches)
+    DRIVER.switches = Switches(Behaviour(behaviour), checks, folder)
     return undo
