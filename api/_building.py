@@ -1,6 +1,7 @@
 """From a module at any level to native code and parameters."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,8 +17,11 @@ from stepwell.dialects import relay, tir
 from stepwell.dialects.module import entry_of, target_of
 from stepwell.dialects.types import Array
 from stepwell.lowering.llvm import codegen
-from stepwell.lowering.pipelines import Level, Observer, Options, lower
+from stepwell.lowering.pipelines import Level, Observer, Options, lower, run_pass
 from stepwell.lowering.te_to_tir import TeToTirPass
+from stepwell.passes.relay.quantize.calibrate import Calibration
+from stepwell.passes.relay.quantize.errors import LayerError, layer_errors
+from stepwell.passes.relay.quantize.settings import Quantization
 from stepwell.runtime import archive
 from stepwell.runtime.executable import Executable
 from stepwell.runtime.library import Library, load_object
@@ -38,6 +42,8 @@ class Build:
     """Views of `param_memory`, which is laid out as the code expects."""
     param_memory: Array
     pass_times: PassTimes
+    quantization_errors: Callable[[], list[LayerError]]
+    """Measures them, which takes a few runs of the reference."""
 
     def load_library(self) -> Library:
         check_can_run(self.interface["target"])
@@ -98,10 +104,32 @@ class _CallResults(Observer):
             ]
 
 
+class ErrorReport(Observer):
+    """Keeps the calibrated module, so that errors are measured only if someone asks for them."""
+
+    def __init__(self) -> None:
+        self._calibrated: tuple[ModuleOp, reference.Weights, Quantization] | None = None
+
+    def after_pass(self, step: ModulePass, module: ModuleOp) -> None:
+        if isinstance(step, Calibration):
+            self._calibrated = module.clone(), step.weights, step.settings
+
+    def measure(self) -> list[LayerError]:
+        return [] if self._calibrated is None else layer_errors(*self._calibrated)
+
+
+def quantize_module(module: ModuleOp, weights: reference.Weights, options: Options) -> None:
+    """Take a Relay graph only as far as the quantised one that `build` would compile, in place."""
+    original, options = module.clone(), replace(options.for_module(module), weights=weights)
+    for step in options.quantizing_passes():
+        run_pass(step, module, options, original)
+
+
 def build(module: ModuleOp, weights: reference.Weights, options: Options) -> Build:
     """Lowers `module` in place."""
     timer, results, names = Timer(), _CallResults(), weight_names(module)
-    observers = timer.excluding([*options.observers, results])
+    report = ErrorReport()
+    observers = timer.excluding([*options.observers, report, results])
     lower(module, Level.LLVM, replace(options, observers=observers, weights=weights))
     native, target = native_op(module), target_of(module)
     try:
@@ -116,7 +144,7 @@ def build(module: ModuleOp, weights: reference.Weights, options: Options) -> Bui
         interface["prepared"] = {n: [a.dtype.str, list(a.shape)] for n, a in params.items()}
     with timer.timing("(LLVM code generation)"):
         code = codegen.object_code(native.text.data, target)
-    return Build(target, interface, code, params, memory, timer.times)
+    return Build(target, interface, code, params, memory, timer.times, report.measure)
 
 
 def _place_params(

@@ -67,7 +67,13 @@ def prepared_params(module: ModuleOp, weights: Weights) -> Iterator[tuple[str, A
 
 def run_module(module: ModuleOp, inputs: Sequence[Array], weights: Weights) -> list[Array]:
     """The results of the module's entry function."""
-    return _call(entry_of(module), inputs, weights, dict(prepared_params(module, weights)))
+    return evaluator(module, weights)(inputs)
+
+
+def evaluator(module: ModuleOp, weights: Weights) -> Callable[[Sequence[Array]], list[Array]]:
+    """The module's entry function, with its parameters prepared once for any number of runs."""
+    entry, params = entry_of(module), dict(prepared_params(module, weights))
+    return lambda inputs: _call(entry, inputs, weights, params)
 
 
 def _call(

@@ -11,7 +11,7 @@ from stepwell.support.errors import IRError, StepwellError, StepwellWarning
 from stepwell.support.tables import printable
 from stepwell.tools.console import parse_input_shapes
 from stepwell.tools.inputs import Inputs, add_input_arguments
-from stepwell.tools.options import add_build_arguments, options_from
+from stepwell.tools.options import add_build_arguments, options_from, with_quantization
 
 SUMMARY = "compare compiled code with the reference, and name the pass and kernel at fault"
 
@@ -29,12 +29,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
+    from stepwell._building import quantize_module
     from stepwell._loading import load_model
     from stepwell.dialects import relay
     from stepwell.dialects.locations import node_names
     from stepwell.dialects.module import INPUTS, entry_of, functions, names_attribute
     from stepwell.lowering.pipelines import Level, level_of
     from stepwell.lowering.signatures import holds_stages
+    from stepwell.passes.relay.quantize.selection import is_quantized
     from stepwell.tools.checking.compare import relative_error
     from stepwell.tools.checking.diagnosis import Checker
     from stepwell.tools.checking.graphs import Sample
@@ -58,6 +60,9 @@ def execute(arguments: argparse.Namespace) -> None:
         raise IRError(f"@{main.sym_name.data} must take named tensors of fixed shape to be checked")
     tensors = [TensorInfo(n, t.static_shape, t.dtype) for n, t in zip(names, fixed, strict=True)]
     sample = Sample(inputs.arrays_for(tensors), weights)
+    options = with_quantization(options, arguments, module)
+    if level_of(module) is Level.RELAY:
+        quantize_module(module, weights, options)  # its error is intended, and not what is checked
     checker = Checker(module, sample, options, arguments.tolerance)
     for k, array in enumerate(checker.expected):
         if array.size and not np.isfinite(array).any():
@@ -65,7 +70,8 @@ def execute(arguments: argparse.Namespace) -> None:
             warnings.warn(message, StepwellWarning, stacklevel=1)
     if not checker.is_wrong(run := checker.run()):
         error = max(map(relative_error, run.outputs, checker.expected), default=0)
-        print(f"the compiled code matches the reference; its largest relative error is {error:.2g}")
+        oracle = "quantised reference" if is_quantized(module) else "reference"
+        print(f"the compiled code matches the {oracle}; its largest relative error is {error:.2g}")
         return
     if run.failure is not None:
         print(f"the run failed: {printable(run.failure)}", flush=True)

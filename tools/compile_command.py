@@ -3,9 +3,11 @@
 import argparse
 import dataclasses
 import sys
+from collections.abc import Mapping, Sequence
 
 from stepwell.support.errors import StepwellError
 from stepwell.support.files import check_writable, refuse_overwriting
+from stepwell.support.tables import format_table
 from stepwell.tools.console import parse_input_shapes
 from stepwell.tools.options import (
     add_build_arguments,
@@ -13,6 +15,7 @@ from stepwell.tools.options import (
     add_printing_arguments,
     options_from,
     printer_from,
+    with_quantization,
 )
 
 SUMMARY = "compile an ONNX model, or IR at any level, to an archive"
@@ -38,12 +41,14 @@ def execute(arguments: argparse.Namespace) -> None:
     from stepwell._pass_times import format_times
     from stepwell._sources import Dumper
     from stepwell.dialects.module import WEIGHTS, string_attribute
+    from stepwell.passes.relay.quantize.errors import format_errors
 
     options, printer = options_from(arguments), printer_from(arguments, sys.stdout)
     check_writable(arguments.output)
     dumper = Dumper(arguments.dump_code, arguments.output, arguments.kernel)
     for path in (arguments.output, *dumper.paths.values()):
-        refuse_overwriting(path, arguments.file)
+        for source in (arguments.file, arguments.calibration, arguments.vta_config):
+            refuse_overwriting(path, source)
     shown = arguments.dump_code + arguments.print_ir_before + arguments.print_ir_after
     if arguments.kernel is not None and not shown:
         raise StepwellError(
@@ -52,8 +57,18 @@ def execute(arguments: argparse.Namespace) -> None:
     module, weights = load_model(arguments.file, parse_input_shapes(arguments.input_shapes))
     refuse_overwriting(arguments.output, string_attribute(module, WEIGHTS))
     dumper.check_reachable(module, f"'{arguments.file}'")
+    options = with_quantization(options, arguments, module)
     built = build(module, weights, dataclasses.replace(options, observers=(printer, dumper)))
     printer.exit_pass_ctx()
     built.save(arguments.output)
+    if errors := built.quantization_errors():
+        print(format_errors(errors), end="\n\n" if "layers" in built.interface else "\n")
+    if "layers" in built.interface:
+        print(_format_placement(built.interface["layers"]))
     if arguments.print_pass_times:
         print(format_times(built.pass_times))
+
+
+def _format_placement(layers: Sequence[Mapping[str, str]]) -> str:
+    rows = [[layer[key] for key in ("node", "op", "device", "why")] for layer in layers]
+    return format_table([("node", "op", "runs on", "why"), *rows], "<<<<")

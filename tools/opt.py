@@ -5,9 +5,10 @@ errors are tracebacks with the whole module attached, and whose output is not wr
 """
 
 import argparse
+import dataclasses
 import functools
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from xdsl.context import Context
@@ -18,11 +19,12 @@ from xdsl.utils.arg_spec import parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 
 from stepwell import __version__
-from stepwell._loading import decode_text, load_onnx, load_text
+from stepwell._loading import _named_weights, decode_text, load_onnx, load_text
 from stepwell._pass_times import Timer, format_times
 from stepwell._sources import source
 from stepwell.dialects.module import WEIGHTS, string_attribute
 from stepwell.dialects.text import print_module
+from stepwell.dialects.types import Array
 from stepwell.dialects.verify import verify_module
 from stepwell.lowering.pipelines import (
     PASSES,
@@ -34,6 +36,8 @@ from stepwell.lowering.pipelines import (
     internal_error,
     lower,
 )
+from stepwell.passes.relay.quantize.calibrate import CalibratePass
+from stepwell.reference import Weights
 from stepwell.support.errors import InputError, IRError, StepwellError, suggest
 from stepwell.support.files import read_bytes, refuse_overwriting, write_text
 from stepwell.tools.console import (
@@ -125,21 +129,40 @@ def _loaders(arguments: argparse.Namespace, context: Context) -> Iterator[Callab
         line += part.count("\n")
 
 
+class _WeightsOf(Mapping[str, Array]):
+    """The weights in the file that a module names, which is read only if a pass needs them."""
+
+    def __init__(self, module: ModuleOp) -> None:
+        self._module = module
+
+    @functools.cached_property
+    def _arrays(self) -> Weights:
+        return _named_weights(self._module)
+
+    def __getitem__(self, name: str) -> Array:
+        return self._arrays[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._arrays)
+
+    def __len__(self) -> int:
+        return len(self._arrays)
+
+
 def _apply(
     step: ModulePass, context: Context, module: ModuleOp, observers: tuple[Observer, ...]
 ) -> None:
     """Observers see the passes within a pipeline, not the pipeline."""
-    original = module.clone()
+    original, weights = module.clone(), _WeightsOf(module)
     try:
         if isinstance(step, _Pipeline):
-            options = Options(
-                step.target, step.opt_level, check_bounds=step.check_bounds, observers=observers
-            )
+            options = dataclasses.replace(step.options(), observers=observers, weights=weights)
             lower(module, step.until, options)
         else:
             for observer in observers:
                 observer.before_pass(step, module)
-            step.apply(context, module)
+            bound = step.with_weights(weights) if isinstance(step, CalibratePass) else step
+            bound.apply(context, module)
             for observer in observers:
                 observer.after_pass(step, module)
     except StepwellError:
@@ -153,7 +176,7 @@ def _render(
     module: ModuleOp, arguments: argparse.Namespace, observers: tuple[Observer, ...]
 ) -> str:
     if arguments.target != "mlir":
-        lower(module, Level.LLVM, Options(observers=observers))
+        lower(module, Level.LLVM, Options(observers=observers, weights=_WeightsOf(module)))
         return source(module, "asm" if arguments.target == "asm" else "ll", None, [])
     return print_module(
         module, locations=arguments.print_debuginfo, generic=arguments.print_op_generic

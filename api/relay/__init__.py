@@ -14,7 +14,7 @@ from stepwell._relay_expr import (
     var,
 )
 from stepwell._relay_function import Function, GlobalVar
-from stepwell.relay import analysis, build_module, frontend, nn, testing, transform
+from stepwell.relay import analysis, build_module, frontend, nn, quantize, testing, transform
 from stepwell.relay._build import build
 from stepwell.relay._elementwise import (
     abs,
@@ -132,6 +132,7 @@ __all__ = [
     "ones_like",
     "power",
     "prod",
+    "quantize",
     "reshape",
     "round",
     "rsqrt",

@@ -12,12 +12,13 @@ from stepwell._ir_module import IRModule
 from stepwell._relay_function import Function
 from stepwell._sources import Snapshots
 from stepwell.lowering.pipelines import Level
+from stepwell.passes.relay.quantize.errors import LayerError
+from stepwell.relay._qconfig import build_options
 from stepwell.runtime.module import ModelLibrary, graph_json
 from stepwell.runtime.ndarray import NDArray
 from stepwell.support.errors import StepwellError
 from stepwell.support.files import PathLike
 from stepwell.target import Target
-from stepwell.transform import PassContext
 
 
 class BuiltModel(ModelLibrary):
@@ -57,6 +58,10 @@ class BuiltModel(ModelLibrary):
         """Each pass's name and seconds, in the order that they ran."""
         return list(self._built.pass_times)
 
+    def get_quantization_errors(self) -> list[LayerError]:
+        """The error at each layer that this build quantised, measured now."""
+        return self._built.quantization_errors()
+
     def export_library(self, file_name: PathLike) -> None:
         """Write an archive (.tar) or a shared library (.so), for `runtime.load_module`."""
         self._built.export(file_name)
@@ -79,6 +84,6 @@ def build(
         )
     chosen = Target(target or Target.current() or "llvm", target_host)
     module, weights = ir_mod._with_params(params)
-    options, levels = PassContext.current()._options(str(chosen)), Snapshots()
+    options, levels = build_options(str(chosen)), Snapshots()
     options = dataclasses.replace(options, observers=(*options.observers, levels))
     return BuiltModel(_building.build(module, weights, options), levels)

@@ -12,11 +12,11 @@ from stepwell._relay_function import Function, GlobalVar, input_names, nested
 from stepwell.dialects.module import entry_of
 from stepwell.dialects.relay import TensorType, tensor_type
 from stepwell.dialects.types import Array
+from stepwell.relay._qconfig import build_options
 from stepwell.runtime.executable import Instance, TensorInfo
 from stepwell.runtime.ndarray import Device, NDArray, require_cpu
 from stepwell.support.errors import InputError, StepwellError, suggest
 from stepwell.target import Target
-from stepwell.transform import PassContext
 
 _KINDS = ("debug", "graph", "vm", "aot")
 
@@ -47,7 +47,7 @@ class Executor:
         ]
         executable = None
         if self._kind != "debug":
-            options = PassContext.current()._options(str(self._target))
+            options = build_options(str(self._target))
             executable = _building.build(module, weights, options).load()
 
         def run(*args: ArrayLike, **kwargs: ArrayLike) -> Any:

@@ -27,7 +27,7 @@ def _channel_axis(product: Product) -> int:
     return product.type.rank - 1 if isinstance(product, relay.MatmulOp) else 1
 
 
-def _is_per_channel(value: SSAValue, product: Product) -> bool:
+def is_per_channel(value: SSAValue, product: Product) -> bool:
     shape, rank = relay.tensor_type(value).shape, product.type.rank
     return len(shape) <= rank and all(
         extent == 1 or (axis == _channel_axis(product) and extent == product.type.shape[axis])
@@ -65,7 +65,7 @@ class _ScalePattern(RewritePattern, ABC):
             and op.type.dtype.kind == "f"
             and op.operands[1] in self.weight_only
         ):
-            if all(_is_per_channel(constant, op) for constant in constants):
+            if all(is_per_channel(constant, op) for constant in constants):
                 return op
         return None
 

@@ -22,11 +22,13 @@ from stepwell.dialects.verify import verify_module
 from stepwell.lowering.pipelines import STEPS, Level, Observer, Options, lower, run_pass
 from stepwell.lowering.relay_to_te import RelayToTePass
 from stepwell.passes.relay.fuse_ops import FuseOpsPass
+from stepwell.passes.relay.quantize.selection import is_quantized
 from stepwell.passes.tir.check_bounds import CheckBoundsPass
 from stepwell.support.errors import IRError
 from stepwell.tools.checking.compare import difference, noise_of
 from stepwell.tools.checking.graphs import Sample, calls_of, first_departure
 from stepwell.tools.checking.isolation import Run, run_isolated
+from stepwell.tools.checking.rounding import with_nudged_scales
 from stepwell.tools.checking.stages import run_stages
 
 _OPTIONAL = {
@@ -44,6 +46,13 @@ def _nudged(sample: Sample, seed: int) -> Sample:
         return np.where(np.isfinite(x) & (x != 0), moved, x)
 
     return Sample([nudge(x) if x.dtype.kind == "f" else x for x in sample.inputs], sample.weights)
+
+
+def _variant(module: ModuleOp, sample: Sample, seed: int) -> list[Array]:
+    """Outputs that differ from the reference's only as rounding could make them."""
+    if is_quantized(module):
+        return sample.evaluate(with_nudged_scales(module, seed))
+    return _nudged(sample, seed).evaluate(module)
 
 
 @dataclass(frozen=True)
@@ -69,7 +78,7 @@ class Checker:
     ) -> None:
         self._original, self._sample, self._tolerance = module, sample, tolerance
         self.expected = sample.evaluate(module)
-        variants = [_nudged(sample, seed).evaluate(module) for seed in range(_VARIANTS)]
+        variants = [_variant(module, sample, seed) for seed in range(_VARIANTS)]
         self._noise = list(map(noise_of, self.expected, zip(*variants, strict=True)))
         self._fused, self._relay = module.clone(), _RelaySteps()
         lower(self._fused, Level.FUSED, replace(options, observers=(self._relay,)))
