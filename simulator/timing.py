@@ -106,7 +106,7 @@ class _Simulation:
         self._tokens: dict[Channel, _Tokens] = {channel: deque() for channel in CHANNELS}
         self._modules = {queue: _Module(queue, self._tokens) for queue in Queue}
         self._fetched = 0
-        self._now = model.host_cycles(count)
+        self._now = model.run_overhead
         self._order: list[int] = []
         self._starts, self._ends = [0] * count, [0] * count
         self._clocks = [_NOTHING_DONE] * count

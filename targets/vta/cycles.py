@@ -16,14 +16,12 @@ ALU_STEP_CYCLES = 2
 class CycleModel:
     run_overhead: int
     """The host starts a run, and notices its end."""
-    host_per_instruction: int
-    """The host writes one instruction. It writes them all before the run starts."""
     instruction_overhead: int
     """A module decodes an instruction, moves its tokens, and fills and drains its pipeline."""
     burst_latency: int
     """DRAM starts a burst, which is one row of a transfer."""
-    cycles_per_word: float
-    """The port to DRAM moves one bus word of a burst."""
+    weight_word_cycles: float
+    """A burst moves one bus word of weights. Any other word takes the design's one cycle."""
 
     def gemm_cycles(self, steps: int) -> int:
         """One GEMM instruction. The steps of a reset count too."""
@@ -43,17 +41,12 @@ class CycleModel:
         """The part of `dma_cycles` that needs the port, which the three modules share."""
         bus_bytes = 4 if memory is Memory.UOP else config.bus_bits // 8
         words = -(-row_length * config.element_bytes(memory) // bus_bytes)
-        return round(rows * words * self.cycles_per_word)
-
-    def host_cycles(self, instructions: int) -> int:
-        """What one run costs besides the time of the three modules."""
-        return self.run_overhead + self.host_per_instruction * instructions
+        return (
+            round(rows * words * self.weight_word_cycles) if memory is Memory.WGT else rows * words
+        )
 
 
 CYCLES = CycleModel(
-    run_overhead=20000,
-    host_per_instruction=50,
-    instruction_overhead=10,
-    burst_latency=30,
-    cycles_per_word=2.0,
+    run_overhead=1000, instruction_overhead=10, burst_latency=44, weight_word_cycles=2.16
 )
+"""Frozen: tilings are chosen and compared under these numbers, so they must not follow a tiler."""

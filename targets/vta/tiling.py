@@ -62,7 +62,6 @@ class Tiling(NamedTuple):
 class _Cost(NamedTuple):
     """Of some instructions of one module."""
 
-    instructions: float = 0
     cycles: float = 0
     port: float = 0
     """The cycles for which they need the port to DRAM."""
@@ -123,7 +122,7 @@ class _Plan:
     def _transfer(self, memory: Memory, count: float, bursts: float, elements: float) -> _Cost:
         port = elements * _port_cycles(self._config, memory)
         waiting = count * CYCLES.instruction_overhead + bursts * CYCLES.burst_latency
-        return _Cost(count, waiting + port, port)
+        return _Cost(waiting + port, port)
 
     def _planes(
         self, memory: Memory, count: float, rows: float, columns: float, whole: bool
@@ -155,14 +154,14 @@ class _Plan:
     def _gemm(self) -> _Cost:
         size, depth = math.prod(self._means[:4]), self._means[4] * self._taps
         count = 1 if size > HAZARD_DISTANCE else depth  # too few outputs to keep the steps apart
-        return _Cost(count, count * CYCLES.gemm_cycles(round(size * depth / count)))
+        return _Cost(count * CYCLES.gemm_cycles(round(size * depth / count)))
 
     def _epilogue(self) -> _Cost:
         conv, size = self._conv, round(math.prod(self._means[:4]))
         cycles = conv.products * CYCLES.gemm_cycles(size) + conv.alu_steps * CYCLES.alu_cycles(size)
         bias = self._transfer(Memory.ACC, 1, 1, math.prod(self._means[:2]))
         share = conv.channel_operands * self._bias_loads / self._tiles
-        return _Cost(conv.products + conv.alu_steps, cycles).plus(bias.times(share))
+        return _Cost(cycles).plus(bias.times(share))
 
     def cycles(self) -> float:
         conv, tiles, steps = self._conv, self._tiles, self._steps * self._conv.products
@@ -174,10 +173,8 @@ class _Plan:
         reloads = min(self._input_loads, self._weight_loads)
         load = functools.reduce(_Cost.plus, loads.values())
         tile = load.plus(gemm).times(steps).plus(epilogue).plus(store)
-        total = tile.times(tiles).plus(kept.times(reloads))
-        host = CYCLES.host_cycles(round(total.instructions))
         if not self.tiling.double_buffered:
-            return host + total.cycles
+            return tiles * tile.cycles + reloads * kept.cycles
         # Two steps can be loaded ahead, so only those two hide behind a tile's epilogue.
         period = max(
             steps * gemm.cycles + epilogue.cycles,
@@ -189,9 +186,7 @@ class _Plan:
         last = (steps - 1) * max(load.cycles, gemm.cycles) + gemm.cycles + epilogue.cycles
         slack = min(period - tile.port, gemm.cycles + epilogue.cycles - load.cycles)
         stalls = (reloads - 1) * max(kept.cycles - max(slack, 0), 0)
-        return (
-            host + kept.cycles + load.cycles + (tiles - 1) * period + stalls + last + store.cycles
-        )
+        return kept.cycles + load.cycles + (tiles - 1) * period + stalls + last + store.cycles
 
 
 @functools.cache
