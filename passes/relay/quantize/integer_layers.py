@@ -43,9 +43,9 @@ def integer_layer(builder: Builder, layer: Layer, scale: float) -> Tensor:
     else:
         acc, bias, shift = _product(layer, *inputs[0], Tensor(builder, layer.weight), scale)
     low, high = (int(np.clip(np.rint(x / scale), -128, 127)) for x in (layer.low, layer.high))
-    result = acc.apply(relay.RequantizeOp, bias, shift, low, high)
-    result.value.owner.location = layer.location
-    return result
+    result = relay.RequantizeOp(acc.value, bias.value, shift.value, low, high)
+    result.location = layer.location
+    return Tensor.of(builder, result)
 
 
 def _integer_input(builder: Builder, layer: Layer, position: int) -> tuple[Tensor, float]:

@@ -91,12 +91,13 @@ def _extend(anchor: Anchor, weight_only: WeightOnly) -> Layer:
 
 
 def _is_bias(value: SSAValue, anchor: Anchor, weight_only: WeightOnly) -> bool:
-    is_product = not isinstance(anchor, relay.AddOp)
-    return is_product and value in weight_only and is_per_channel(value, anchor)
+    if isinstance(anchor, relay.AddOp):
+        return False
+    return value in weight_only and is_per_channel(value, anchor)
 
 
 def _number(value: SSAValue) -> float:
     """The value of a scalar constant; NaN for anything else."""
-    op = value.owner
-    known = isinstance(op, relay.ConstantOp) and op.type.size == 1
-    return float(op.array.item()) if known else math.nan
+    if isinstance(op := value.owner, relay.ConstantOp) and op.type.size == 1:
+        return float(op.array.item())
+    return math.nan

@@ -647,3 +647,67 @@ func.func @repeated_setting(%x: !relay.tensor<4xf32>) {
 
 // CHECK: 'lane' is reserved for vectors
 func.func private @reserved_symbol(!relay.tensor<(lane)xf32>)
+
+// -----
+
+// CHECK: relay.quantize: scale must be from 2^-100 to 2^100, not 0.0
+func.func @f(%x: !relay.tensor<2xf32>) {
+  %r = relay.quantize %x scale 0.0 : !relay.tensor<2xi8>
+  func.return
+}
+
+// -----
+
+// CHECK: relay.quantize: takes float32 elements, not float64
+func.func @f(%x: !relay.tensor<2xf64>) {
+  %r = relay.quantize %x scale 1.0 : !relay.tensor<2xi8>
+  func.return
+}
+
+// -----
+
+// CHECK: relay.dequantize: takes int8 or int32 elements, not uint8
+func.func @f(%x: !relay.tensor<2xui8>) {
+  %r = relay.dequantize %x scale 1.0 : !relay.tensor<2xf32>
+  func.return
+}
+
+// -----
+
+// CHECK: relay.calibrated: scale must be from 2^-100 to 2^100, not -1.0
+func.func @f(%x: !relay.tensor<2xf32>) {
+  %r = relay.calibrated %x scale -1.0 : !relay.tensor<2xf32>
+  func.return
+}
+
+// -----
+
+// CHECK: relay.requantize: takes int32 elements, not int8
+func.func @f(%x: !relay.tensor<2xi8>) {
+  %r = relay.requantize %x, %x, %x low 0 high 1 : !relay.tensor<2xi8>
+  func.return
+}
+
+// -----
+
+// CHECK: relay.requantize: needs -128 <= low <= high <= 127, but low is 0 and high is 255
+func.func @f(%x: !relay.tensor<2xi32>) {
+  %r = relay.requantize %x, %x, %x low 0 high 255 : !relay.tensor<2xi8>
+  func.return
+}
+
+// -----
+
+// CHECK: relay.matmul: widen takes 8-bit integers, not float32
+func.func @f(%x: !relay.tensor<2x2xf32>) {
+  %r = relay.matmul %x, %x widen : !relay.tensor<2x2xi32>
+  func.return
+}
+
+// -----
+
+// CHECK: relay.conv: its operands give !relay.tensor<1x1x1xi32>, not !relay.tensor<1x1x1xi8>
+func.func @f(%x: !relay.tensor<1x1x1xi8>) {
+  %r = relay.conv %x, %x strides [1] dilations [1] pads [0, 0] groups 1 widen : !relay.tensor<1x1x1xi8>
+  func.return
+}

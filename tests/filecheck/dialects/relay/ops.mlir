@@ -200,3 +200,20 @@ relay.prepare {
   %t = relay.transpose %w axes [1, 0] : !relay.tensor<3x2xf32>
   relay.define_param "fc.t" = %t
 }
+
+// CHECK-LABEL: func.func @quantized(
+// CHECK-NEXT: %marked = relay.calibrated %x scale 0.5 layer : !relay.tensor<1x2x4xf32>
+// CHECK-NEXT: %q = relay.quantize %marked scale 0.03125 : !relay.tensor<1x2x4xi8>
+// CHECK-NEXT: %conv = relay.conv %q, %q strides [1] dilations [1] pads [0, 0] groups 1 widen : !relay.tensor<1x1x1xi32>
+// CHECK-NEXT: %product = relay.matmul %q, %w widen : !relay.tensor<1x2x3xi32>
+// CHECK-NEXT: %narrow = relay.requantize %product, %b, %conv low -128 high 96 : !relay.tensor<1x2x3xi8>
+// CHECK-NEXT: %y = relay.dequantize %narrow scale 1.0e-05 : !relay.tensor<1x2x3xf32>
+func.func @quantized(%x: !relay.tensor<1x2x4xf32>, %w: !relay.tensor<4x3xi8>, %b: !relay.tensor<3xi32>) {
+  %marked = relay.calibrated %x scale 0.5 layer : !relay.tensor<1x2x4xf32>
+  %q = relay.quantize %marked scale 0.03125 : !relay.tensor<1x2x4xi8>
+  %conv = relay.conv %q, %q strides [1] dilations [1] pads [0, 0] groups 1 widen : !relay.tensor<1x1x1xi32>
+  %product = relay.matmul %q, %w widen : !relay.tensor<1x2x3xi32>
+  %narrow = relay.requantize %product, %b, %conv low -128 high 96 : !relay.tensor<1x2x3xi8>
+  %y = relay.dequantize %narrow scale 1.0e-05 : !relay.tensor<1x2x3xf32>
+  func.return
+}
