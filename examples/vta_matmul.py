@@ -61,8 +61,6 @@ def dense(env: vta.Environment) -> tuple[te.Schedule, list[te.Tensor]]:
         s[load].set_scope(scope)
         s[load].pragma(s[load].op.axis[0], env.dma_copy)
 
-    # VTA cannot add to one element in consecutive steps, so the reduction goes outside `co`.
-    s[product].reorder(k_tile, co)
     s[product].tensorize(bi, env.gemm)
     for stage in (shifted, floored, clipped):
         s[stage].pragma(s[stage].op.axis[0], env.alu)

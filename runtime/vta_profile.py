@@ -67,7 +67,7 @@ def _timeline(layers: Sequence[Layer], total: Stream) -> Iterator[str]:
         if layer.stream is not None:
             column = cycles * _WIDTH // max(total.cycles, 1)
             if column > len(starts) or not starts:
-                starts = f"{starts:{column}}{position}" if column else str(position)
+                starts = starts.ljust(column) + str(position)
             cycles += layer.stream.cycles
     yield f"{'call':8} {starts}"
     for name, shares in zip(MODULES, total.occupancy(_WIDTH), strict=True):

@@ -51,7 +51,7 @@ def test_every_step_of_the_matrix_product(capsys):
 @pytest.mark.parametrize("behaviour", ["fsim", "hardware"])
 @pytest.mark.parametrize(
     ("example", "counter"),
-    [(vta_vector_add, r"alu_counter +64\n"), (vta_matmul, r"gemm_counter +4,096\n")],
+    [(vta_vector_add, r"acc_load_nbytes +8,192\n"), (vta_matmul, r"gemm_counter +4,096\n")],
     ids=["vector_add", "matmul"],
 )
 def test_a_schedule_for_vta(example, counter, behaviour, capsys):

@@ -24,11 +24,13 @@ from stepwell.support import host
 from stepwell.targets.target import parse_target
 from stepwell.tools import cli, opt
 from stepwell.tools.explain import page
+from stepwell.tools.explain.accelerator import SLICES
 from stepwell.tools.explain.changes import changed_lines
 from stepwell.tools.explain.flops import count_flops
 from stepwell.tools.explain.layout import BOX_WIDTH, lay_out
 from stepwell.tools.explain.speed import PEAK_STEPS, peak_loop
 from tests.harness import TARGETS, imported, normal, parsed, run_executable, single_op
+from tests.test_vta_tools import layers_for_vta
 
 SCRIPT = "</script><img src=x onerror=\"document.title='run'\">"
 COMMENT = "<!--<script> $data &amp; \u2028 \u5c42"
@@ -298,3 +300,46 @@ def test_clicks_choose_a_kernel_and_a_pass(report, browse, monkeypatch):
     assert [row.rstrip("0123456789") for row in dom.texts("class", "more")] == ["tir.muladd"]
     assert dom.texts("id", "timeline") == ["No times. It is for another CPU."]
     assert "GFLOP/s" not in dom.texts("tag", "main")[0] + dom.texts("tag", "header")[0]
+
+
+@pytest.fixture(scope="module")
+def vta_text(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("vta")
+    onnx.save(layers_for_vta(), folder / "m.onnx")
+    np.savez(samples := folder / "samples.npz", data=normal(2, 3, 8, 8))
+    return explain(
+        folder / "m.onnx", "--target", "vta", "--calibration", str(samples), "--keep-on-cpu", "last"
+    )
+
+
+def cost_of(report, node):
+    calls = [vertex for vertex in report["vertices"] if vertex["kind"] == "call"]
+    return report["speed"]["costs"][calls.index(call_of(report, node))]
+
+
+def test_a_kernel_on_vta_has_its_level_its_cost_and_a_bounded_timeline(vta_text):
+    report = data_of(vta_text)
+    code, cost = code_of(report, kernel_of(report, "wide")), cost_of(report, "wide")
+    assert "vta.gemm" in code["vta"] and "vta.gemm" not in code["tir"]
+    assert "VTAUopPush" in code["ll"], "what is outlined from a kernel belongs to it"
+    assert cost["utilisation"] * cost["cycles"] == pytest.approx(8 * 8 * 3 * 3 * 2)
+    for module in cost["modules"]:
+        assert len(module["track"]) == SLICES
+        assert np.mean(list(map(int, module["track"]))) / 9 == pytest.approx(
+            module["busy"], abs=0.02
+        )
+    assert cost_of(report, "last") is None and "vta" not in kernel_of(report, "last")["code"]
+
+
+@needs_browser
+def test_the_page_shows_the_placement_and_the_modules(vta_text, browse):
+    cost = cost_of(data_of(vta_text), "wide")
+    dom = browse(vta_text, node="wide")
+    assert "vta.load" in dom.texts("data-pane", "vta")[0]
+    assert f"VTA cycles{cost['cycles']:,}" in dom.texts("id", "kernel")[0]
+    for module in cost["modules"]:
+        assert dom.texts("class", f"track {module['name']}")
+    dom = browse(vta_text, node="last", view="layers")
+    assert dom.texts("id", "modules") == [""]
+    assert any(row.startswith("lastconvcpu") for row in dom.texts("class", "cpu chosen"))
+    assert f"wideconvvta{cost['cycles']:,}" in dom.texts("data-pane", "layers")[0]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from stepwell.dialects import relay, te, tir
+from stepwell.dialects import relay, te, tir, vta
 from stepwell.lowering.operators import DEFINITIONS
 from stepwell.lowering.pipelines import PASSES, PIPELINES
 from stepwell.reference.evaluate import MEANINGS
@@ -14,16 +14,18 @@ from stepwell.tools.universe import PASS_NAMES
 
 ROOT = Path(__file__).parent.parent
 LIT = ROOT / "tests/filecheck"
+DIALECTS = [relay.Relay, te.Te, tir.Tir, vta.Vta]
 
 
 def missing_from(text, names):
     return {name for name in names if not re.search(rf"{re.escape(name)}(?![\w-])", text)}
 
 
-@pytest.mark.parametrize("kind", ["ops", "invalid"])
-@pytest.mark.parametrize("dialect", [relay.Relay, te.Te, tir.Tir], ids=lambda dialect: dialect.name)
+@pytest.mark.parametrize("kind", ["ROUNDTRIP", "DIAGNOSE|not stepwell-opt"], ids=["ops", "invalid"])
+@pytest.mark.parametrize("dialect", DIALECTS, ids=lambda dialect: dialect.name)
 def test_every_op_has_a_round_trip_and_a_verifier_test(dialect, kind):
-    text = (LIT / "dialects" / dialect.name / f"{kind}.mlir").read_text()
+    files = [path.read_text() for path in (LIT / "dialects" / dialect.name).glob("*.mlir")]
+    text = "\n".join(file for file in files if re.search(rf"RUN:.*({kind})", file))
     assert not missing_from(text, [op.name for op in dialect.operations])
 
 
@@ -35,7 +37,7 @@ def test_every_pass_is_registered_tested_and_documented():
 
 
 def test_every_op_is_documented():
-    names = [op.name for dialect in (relay.Relay, te.Te, tir.Tir) for op in dialect.operations]
+    names = [op.name for dialect in DIALECTS for op in dialect.operations]
     assert not missing_from((ROOT / "docs/reference.md").read_text(), names)
 
 

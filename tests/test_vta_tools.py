@@ -9,8 +9,13 @@ import pytest
 
 import stepwell
 from benchmarks.network import Network
+from stepwell._building import build
+from stepwell._loading import load_model
 from stepwell.contrib import debug_executor, graph_executor
+from stepwell.dialects.locations import named
+from stepwell.dialects.module import entry_of, functions
 from stepwell.driver import tvmc
+from stepwell.lowering.pipelines import Options
 from stepwell.runtime.contents import read_contents
 from stepwell.runtime.streams import SPAN, Stream, joined
 from stepwell.tools import cli
@@ -160,3 +165,19 @@ def test_inspect_shows_the_configuration_and_the_placement(folder, capsys):
     printed = capsys.readouterr().out
     for pattern in (r"LOG_BLOCK +4\n", r"wide +\S+ +vta", r"mod\.o", r"VTALoadBuffer2D"):
         assert re.search(pattern, printed), pattern
+
+
+def test_a_fault_names_its_kernel_and_the_next_run_is_unharmed(folder, run, expected, tmp_path):
+    module, weights = load_model(folder / "m.tar.vta.mlir", {})
+    position, kernel = call_of(folder, "wide")
+    function = next(f for f in functions(module) if f.sym_name.data == kernel)
+    for op in list(function.walk()):
+        if op.name in ("vta.push", "vta.pop"):
+            op.parent.erase_op(op)
+    call = [op for op in entry_of(module).walk() if op.name == "func.call"][position]
+    call.location = named("wide")
+    build(module, weights, Options()).save(file := tmp_path / "racy.tar")
+    printed = run("--vta-checks", file=file, status=1)
+    assert re.search(rf"kernel {kernel} \(nodes wide\): VTA instruction \d+: ", printed)
+    run("-o", tmp_path / "out.npz", "--vta-checks")
+    np.testing.assert_array_equal(np.load(tmp_path / "out.npz")["output_0"], expected)

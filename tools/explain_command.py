@@ -3,35 +3,31 @@
 import argparse
 
 from stepwell.support.files import check_writable, refuse_overwriting, write_text
-from stepwell.tools.console import add_input_shapes, parse_input_shapes
+from stepwell.tools.console import parse_input_shapes
+from stepwell.tools.options import add_build_arguments, options_from, with_quantization
 
 SUMMARY = "write a web page that shows each kernel of a model at every level, with its speed"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "file", metavar="MODEL", help="an .onnx file, or an .mlir graph at the te level or above"
-    )
-    parser.add_argument(
-        "--target", help='"llvm" for this CPU (the default), or such as "llvm -mcpu=znver3"'
-    )
-    add_input_shapes(parser)
+    add_build_arguments(parser)
     parser.add_argument(
         "-o", "--output", default="report.html", help="the page (default: %(default)s)"
     )
-    parser.add_argument("-O", "--opt-level", type=int, default=3, metavar="0-3", help="default: 3")
 
 
 def execute(arguments: argparse.Namespace) -> None:
     from stepwell._loading import load_model
     from stepwell.dialects.module import WEIGHTS, string_attribute
-    from stepwell.lowering.pipelines import Options
     from stepwell.tools.explain.page import render_page
     from stepwell.tools.explain.report import make_report
 
-    options = Options(arguments.target, arguments.opt_level)
+    options = options_from(arguments)
     check_writable(arguments.output)
-    refuse_overwriting(arguments.output, arguments.file)
+    refuse_overwriting(
+        arguments.output, arguments.file, arguments.calibration, arguments.vta_config
+    )
     module, weights = load_model(arguments.file, parse_input_shapes(arguments.input_shapes))
     refuse_overwriting(arguments.output, string_attribute(module, WEIGHTS))
+    options = with_quantization(options, arguments, module)
     write_text(arguments.output, render_page(make_report(arguments.file, module, weights, options)))

@@ -17,7 +17,7 @@ from stepwell.dialects.module import ENTRY
 GRAPH = ENTRY
 """The owner of all that is not a kernel's: the entry, and the preparation of weights."""
 
-_DERIVED = re.compile(r"(\.task(_\d+)?)?(\.specialized\.\d+)?$")
+_DERIVED = re.compile(r"(\.(task|reset|gemm|alu|alu_imm)(_\d+)?)?(\.specialized\.\d+)?$")
 _LLVM_INSTRUCTION = re.compile(r"^  (?:%\S+ = )?(\w+)", re.MULTILINE)
 _FUNCTION_LABEL = re.compile(r'"?_?tir\.([^":]+)"?:')
 _BLOCK_LABEL = re.compile(r"\.?L(BB|tmp|loh)")
