@@ -36,6 +36,11 @@ class Simulator(CommandQueue):
             for name, callback in self._callbacks.items()
         }
 
+    @property
+    def failed(self) -> bool:
+        """Whether `raise_pending` has something to raise."""
+        return self._api.failure is not None
+
     def raise_pending(self) -> None:
         """Raise the first failure since this was last called, and empty the queue if so."""
         failure, self._api.failure = self._api.failure, None
