@@ -13,6 +13,7 @@ from stepwell.dialects.module import entry_of
 from stepwell.dialects.text import print_module
 from stepwell.lowering.pipelines import Level, Observer, Options, lower
 from stepwell.passes.relay.quantize.histogram import Histogram
+from stepwell.passes.relay.quantize.probe import probe
 from stepwell.passes.relay.quantize.selection import KEPT_ON_CPU
 from stepwell.passes.relay.quantize.settings import Quantization
 from stepwell.passes.relay.weight_only import WeightOnly
@@ -191,6 +192,16 @@ def test_a_very_long_sum_cannot_overflow_on_inputs_beyond_the_calibration():
     _, result, weights = quantized(model, inputs)
     assert reference.run_module(result, [np.ones_like(x)], weights)[0] > 1
     assert reference.run_module(result, [-np.ones_like(x)], weights)[0] < -1
+
+
+def test_rounding_keeps_the_sum_of_a_filter():
+    # The steps of input and output are 1, so the weights are taken as they are.
+    weight = floats(100.3, 10.4, -5.7, 1.6, 2.1, -2.9).reshape(1, 2, 3)
+    model, inputs = single_op("Conv", normal(1, 2, 3), weight)
+    _, result, weights = quantized(model, inputs, fixed_range=127)
+    (conv,) = run_time_ops(result, relay.ConvOp)
+    (integers,) = probe(result, [conv.weight], weights)(list(inputs.values())).values()
+    assert integers.tolist() == [[[100, 11, -6], [2, 2, -3]]]
 
 
 def test_a_layer_that_is_silent_in_calibration_still_works():

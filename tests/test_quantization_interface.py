@@ -48,10 +48,11 @@ def test_compile_reports_the_error_of_each_layer_that_it_quantises(command):
 
 
 def test_compile_for_vta_warns_without_data_and_says_where_layers_run(command):
-    Path("vta.json").write_text('{"LOG_BLOCK": 3}')
+    Path("vta.json").write_text('{"LOG_UOP_BUFF_SIZE": 14}')
     status, out, err = command(
-        "compile m.onnx --vta-config vta.json --keep-on-cpu fc --dump-code ll"
+        "compile m.onnx --vta-config vta.json --keep-on-cpu fc --dump-code te"
     )
+    assert "vta -log-uop-buff-size=14" in Path("module.tar.te.mlir").read_text()
     assert status == 0 and err.count("no calibration data") == 1
     assert re.search(r"^fc .* cpu +kept on the CPU on request$", out, re.MULTILINE)
     assert re.search(r"^conv\b.* vta\b", out, re.MULTILINE)

@@ -19,6 +19,8 @@ _LARGEST_SUM = 2**30 - 2**23
 """So bias and sum fit int32 together, and a bias that was cut still saturates the result."""
 MOST_TERMS = _LARGEST_SUM // (128 * 15)
 """Longer sums would leave weights fewer than 15 levels."""
+_MOST_BALANCED_TAPS = 64
+"""In a larger filter, one tap can undo little of the others' errors."""
 
 
 def weight_levels(layer: Layer) -> int:
@@ -85,7 +87,7 @@ def _product(
     shift = exponent.maximum(0).minimum(_MAX_SHIFT)
     power = shift.constant(2).apply(relay.PowerOp, shift)
     factor = (power * (x_scale / scale)).astype(weight.dtype)
-    integers = _rounded(weight * factor, levels).astype("int8")
+    integers = _clipped(_rounded_weights(weight * factor), levels).astype("int8")
 
     channels = (peak.type.size, *[1] * (weight.rank - 2))
     power = power.reshape(channels)
@@ -93,7 +95,7 @@ def _product(
     if layer.bias is not None:
         given = Tensor(x.builder, layer.bias)
         given = given.reshape(channels if given.type.size != 1 else ()).astype("float64")
-        bias = _rounded(given / scale * power + bias, _LARGEST_BIAS)
+        bias = _clipped((given / scale * power + bias).apply(relay.RoundOp), _LARGEST_BIAS)
     bias, shift = bias.astype("int32"), shift.reshape(channels).astype("int32")
 
     if isinstance(anchor, relay.ConvOp):
@@ -103,5 +105,21 @@ def _product(
     return acc, bias, shift
 
 
-def _rounded(x: Tensor, limit: int) -> Tensor:
-    return x.apply(relay.RoundOp).maximum(-limit).minimum(limit)
+def _rounded_weights(weight: Tensor) -> Tensor:
+    """To the nearest, but one tap of a filter goes the other way if that helps the filter's sum.
+
+    Neighbouring pixels are alike, so the error of that sum is most of what reaches the result.
+    """
+    if not 1 < (taps := math.prod(weight.dims[2:])) <= _MOST_BALANCED_TAPS:
+        return weight.apply(relay.RoundOp)
+    exact = weight.reshape((*weight.dims[:2], taps))
+    nearest = exact.apply(relay.RoundOp)
+    error = exact - nearest
+    direction = _clipped(error.reduce("sum", [2]), 1).apply(relay.RoundOp)
+    furthest = (error * direction).apply(relay.ArgReduceOp, "max", 2)
+    chosen = furthest.apply(relay.EqualOp, furthest.constant(range(taps)))
+    return (nearest + chosen.where(direction, 0)).reshape(weight.shape)
+
+
+def _clipped(x: Tensor, limit: int) -> Tensor:
+    return x.maximum(-limit).minimum(limit)
