@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stepwell.simulator.lanes import Values, wrapped
 from stepwell.simulator.steps import Indices, Steps, groups
@@ -17,6 +18,8 @@ from stepwell.targets.vta.config import Memory, VtaConfig
 
 _LARGEST_GATHER = 1 << 25
 """How many weights a product may gather at worst. Longer kernels are cut into pieces."""
+_LARGEST_BLAS_CALL = 1 << 18
+"""Beyond this many multiplications OpenBLAS uses threads, which crawl on a busy machine."""
 
 
 class _Product(NamedTuple):
@@ -73,8 +76,8 @@ class GemmUnit:
             count, terms = len(dst_rows), src_rows.shape[-1] * self._block
             exact = self._exact_type(terms)
             left = inp.take(src_rows, axis=0).astype(exact).reshape(count, -1, terms)
-            right = wgt.take(wgt_rows, axis=0).astype(exact).reshape(count, -1, terms)
-            sums = left @ right.transpose(0, 2, 1)
+            right = wgt.take(wgt_rows, axis=0).astype(exact)
+            sums = _multiply(left, right.reshape(count, -1, self._block, terms))
             if exact is not np.float32:
                 sums = sums.astype(np.int64)  # Only a cast between integers wraps.
             total = acc.take(dst_rows, axis=0)
@@ -95,6 +98,17 @@ class GemmUnit:
     def _exact_type(self, terms: int) -> type[Any]:
         largest = terms * self._largest_term
         return np.float32 if largest <= 1 << 24 else np.float64 if largest <= 1 << 53 else np.int64
+
+
+def _multiply(left: NDArray[Any], right: NDArray[Any]) -> NDArray[Any]:
+    """[n, p, k] times [n, q, o, k] gives [n, p, q, o], in calls of BLAS that use one thread."""
+    (count, height, terms), (_, tiles, block, _) = left.shape, right.shape
+    sums = np.empty((count, height, tiles, block), left.dtype)
+    slab = max(1, _LARGEST_BLAS_CALL // (block * terms))
+    for top in range(0, height, slab):
+        rows = slice(top, top + slab)
+        np.matmul(left[:, None, rows], right.swapaxes(2, 3), out=sums[:, rows].swapaxes(1, 2))
+    return sums
 
 
 def _rows(elements: Indices, height: int) -> Indices:
