@@ -77,7 +77,7 @@ def _measure(
     if settings.data is None:
         warnings.warn(
             "there is no calibration data, so int8 scales come from random inputs and may not suit "
-            "real ones; pass --calibration FILE, or a dataset to relay.quantize.quantize",
+            "real ones; pass --calibration FILE, or in Python qconfig(calibration=...)",
             StepwellWarning,
             stacklevel=1,
         )
