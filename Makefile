@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 PACKAGES := dialects frontend lowering passes reference runtime simulator support targets tools
 INSTALLED := build/installed
 
-.PHONY: demo test lint lit pytest wheel sweep bench bench-matmul docs format clean
+.PHONY: demo test lint lit pytest wheel sweep bench bench-matmul bench-vta docs format clean
 
 demo: $(VENV)/demo.stamp
 	$(BIN)/python -m examples.classify
@@ -40,6 +40,11 @@ bench: $(VENV)/bench.stamp
 
 bench-matmul: $(VENV)/bench.stamp
 	$(BIN)/python -m benchmarks.matmul
+
+bench-vta: $(VENV)/bench.stamp
+	$(BIN)/python -m benchmarks.vta_tiling
+	$(BIN)/python -m benchmarks.vta_simulation
+	$(BIN)/python -m benchmarks.quantization
 
 docs: $(VENV)/test.stamp
 	$(BIN)/python -m docs.generate

@@ -89,7 +89,7 @@ def mobilenet_v2() -> onnx.ModelProto:
     return net.finish(net.classifier(unit(x, "head", 1280, 1), "fc"))
 
 
-def tiny_yolo_v2() -> onnx.ModelProto:
+def tiny_yolo_v2(head: int = 125) -> onnx.ModelProto:
     net = Network()
     x = net.input("data", [1, 3, 416, 416])
     for layer, channels in enumerate([16, 32, 64, 128, 256, 512, 1024, 1024]):
@@ -97,7 +97,7 @@ def tiny_yolo_v2() -> onnx.ModelProto:
         x = net.node("LeakyRelu", [x], alpha=0.1)
         if layer < 6:
             x = net.max_pool(x, 2, 2) if layer < 5 else net.max_pool(x, 2, 1, (0, 0, 1, 1))
-    return net.finish(net.conv(x, "head", 125, 1, bias=True))
+    return net.finish(net.conv(x, "head", head, 1, bias=True))
 
 
 def unet() -> onnx.ModelProto:

@@ -13,7 +13,7 @@ from xdsl.ir import Dialect
 from xdsl.irdl import IRDLOperation, OptionalDef, VariadicDef
 from xdsl.passes import ModulePass
 
-from stepwell.dialects import relay, te, tir
+from stepwell.dialects import relay, te, tir, vta
 from stepwell.dialects.settings import IntsAttr
 from stepwell.lowering.pipelines import PASSES, PIPELINES, STEPS, Level, Options
 
@@ -139,11 +139,14 @@ def _options(cls: type[ModulePass]) -> Iterator[str]:
 
 
 def _steps(level: Level) -> Iterator[list[str]]:
-    by_default = {step.name for step in Options().passes_to(level)}
-    for run, from_level, otherwise in STEPS[level]:
+    by_default = {
+        step.name for step in Options("vta" if level is Level.VTA else None).passes_to(level)
+    }
+    for step in STEPS[level]:
+        run, from_level, otherwise = step
         when = "required" if from_level is None else str(from_level)
         if run.name not in by_default:
-            when = "on request"
+            when = "for VTA" if step.is_for_vta else "on request"
         if otherwise is not None:
             when += f"; otherwise `{str(otherwise.pipeline_pass_spec()).replace('_', '-')}`"
         yield [f"[`{run.name}`](#{run.name})", when, _prose(type(run))]
@@ -172,5 +175,5 @@ def _passes() -> Iterator[str]:
 
 
 def page() -> str:
-    ops = [part for dialect in (relay.Relay, te.Te, tir.Tir) for part in _dialect(dialect)]
+    ops = [part for dialect in (relay.Relay, te.Te, tir.Tir, vta.Vta) for part in _dialect(dialect)]
     return "\n\n".join([INTRODUCTION, *ops, *_pipelines(), *_passes()]) + "\n"

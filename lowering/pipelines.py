@@ -137,9 +137,9 @@ STEPS: dict[Level, Sequence[Step]] = {
         Step(RecognizeGemmPass()),
         Step(RecognizeAluPass()),  # last, since it takes every store to an accumulator
         Step(RefreshOutputPass()),
-        Step(SpecializeKernelsPass()),
-        Step(FoldLoopsPass()),
         Step(ExpandThreadsPass(), 0, otherwise=ExpandThreadsPass(most_copies=1)),
+        Step(SpecializeKernelsPass()),  # once it is known how many copies each buffer has
+        Step(FoldLoopsPass()),
         Step(InsertSyncsPass()),
         Step(AllocateSramPass()),
         Step(InsertTokensPass()),
@@ -271,6 +271,8 @@ def _is_above_low_tir(op: Operation) -> bool:
 
 def lower(module: ModuleOp, until: Level, options: Options) -> None:
     """Take the module from whatever level it is at to `until`."""
+    if until is Level.VTA and options.target is None and TARGET not in module.attributes:
+        options = replace(options, target="vta")
     start, original, options = level_of(module), module.clone(), options.for_module(module)
     if options.target is not None:
         if start is Level.LLVM and parse_target(options.target) != target_of(module):
@@ -368,11 +370,6 @@ class ToVta(_Pipeline):
 
     name = "to-vta"
     until = Level.VTA
-
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        if TARGET not in op.attributes:
-            SetTargetPass("vta").apply(ctx, op)
-        super().apply(ctx, op)
 
 
 class ToLowTir(_Pipeline):

@@ -90,7 +90,7 @@ def _tile_conv(op: relay.TileConvOp, x: Array, weight: Array) -> Any:
     widths = [(0, 0)] * 3 + [(w.before, w.after) for w in op.windows] + [(0, 0)] * 2
     padded, filters = np.pad(x, widths).astype(np.float64), weight.astype(np.float64)
     total = sum(
-        np.einsum("ngchwbi,gocki->ngohwbk", padded[:, *at], _at(filters, 3, tap), optimize=True)
+        np.einsum("ngchwbi,gcoki->ngohwbk", padded[:, *at], _at(filters, 3, tap), optimize=True)
         for tap, at in _tap_slices(op.windows, counts)
     )
     return np.asarray(total).astype(np.int64)  # exact, and it wraps on the way to int32

@@ -58,9 +58,6 @@ def require_device(device: Device | None) -> Device:
     return device or cpu()
 
 
-require_cpu = require_device
-
-
 def device(dev_type: object, dev_id: int = 0) -> Device:
     """The device for a device name or a target."""
     if (name := str(dev_type).strip().partition(" ")[0]) not in DEVICE_KINDS:

@@ -1,19 +1,15 @@
 """The arrays that a command runs a model on: read from a file, or made up."""
 
 import argparse
-import io
 import warnings
-import zipfile
-import zlib
 from collections.abc import Sequence
-from tokenize import TokenError
 
 import numpy as np
 
 from stepwell.runtime.executable import Array, TensorInfo
 from stepwell.runtime.inputs import FILL_MODES, made_up
+from stepwell.support.arrays import read_arrays
 from stepwell.support.errors import InputError, StepwellWarning, suggest
-from stepwell.support.files import open_for_reading
 
 
 def add_input_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +26,7 @@ class Inputs:
 
     def __init__(self, path: str | None, fill_mode: str | None, seed: int = 0) -> None:
         self._path, self._fill_mode, self._seed = path, fill_mode, seed
-        self._given = {} if path is None else _read_arrays(path)
+        self._given = {} if path is None else read_arrays(path)
 
     def arrays_for(self, tensors: Sequence[TensorInfo]) -> list[Array]:
         """An array for each tensor, of its shape and type."""
@@ -58,24 +54,3 @@ class Inputs:
         arrays = given | made_up(missing, self._fill_mode or "random", self._seed)
         with np.errstate(over="ignore"):
             return [np.asarray(arrays[tensor.name], tensor.dtype) for tensor in tensors]
-
-
-def _read_arrays(path: str) -> dict[str, Array] | Array:
-    with open_for_reading(path, InputError) as stream:
-        try:
-            loaded = np.load(io.BytesIO(stream.read()), allow_pickle=False)
-            return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
-        except (
-            ValueError,
-            EOFError,
-            OSError,
-            zipfile.BadZipFile,
-            zlib.error,
-            SyntaxError,
-            TokenError,
-            TypeError,
-        ):
-            raise InputError(
-                f"'{path}' is not an .npz or .npy file of numeric arrays, or is damaged; "
-                "write one with numpy.savez"
-            ) from None

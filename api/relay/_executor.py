@@ -14,7 +14,7 @@ from stepwell.dialects.relay import TensorType, tensor_type
 from stepwell.dialects.types import Array
 from stepwell.relay._qconfig import build_options
 from stepwell.runtime.executable import Instance, TensorInfo
-from stepwell.runtime.ndarray import Device, NDArray, require_cpu
+from stepwell.runtime.ndarray import Device, NDArray, require_device
 from stepwell.support.errors import InputError, StepwellError, suggest
 from stepwell.target import Target
 
@@ -95,5 +95,5 @@ def create_executor(
         raise StepwellError(f"there is no executor '{kind}'" + suggest(str(kind), _KINDS))
     if not isinstance(mod, IRModule | None):
         raise StepwellError(f"mod must be an IRModule, not a {type(mod).__name__}")
-    require_cpu(device)
+    require_device(device)
     return Executor(kind, mod or IRModule(), Target(target), params)

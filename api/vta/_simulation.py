@@ -46,10 +46,6 @@ class _Accelerator(Simulator):
         super().__init__(config)
         self._driver, self._switches, self._dumped = driver, Switches(), Counter[str]()
 
-    @property
-    def failed(self) -> bool:
-        return self._api.failure is not None
-
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
         self._switches = switches = self._driver.switches

@@ -223,7 +223,8 @@ class DepthwiseConvOp(WeightedWindowOp):
 class TileConvOp(WeightedWindowOp):
     """A grouped convolution whose elements are small matrices of int8, summed as int32.
 
-    Input `[N, G, C, H, W, n, c]`, weight `[G, O, C, KH, KW, o, c]`, result `[N, G, O, H, W, n, o]`.
+    Input `[N, G, C, H, W, n, c]`, weight `[G, C, O, KH, KW, o, c]`, result `[N, G, O, H, W, n, o]`.
+    The weights for one block of inputs are adjacent, so that one burst fetches them.
     """
 
     name = "relay.tile_conv"
@@ -240,9 +241,9 @@ class TileConvOp(WeightedWindowOp):
         require(self.spatial_rank == 2, "needs two spatial axes")
         self._require_ranks(5, 5)
         require(data.dtype.name == "int8", f"takes int8 elements, not {data.dtype}")
-        (batch, groups, inputs, *_, rows, lanes), outputs = data.shape, weight.shape[1]
+        (batch, groups, inputs, *_, rows, lanes), outputs = data.shape, weight.shape[2]
         require(
-            (groups, inputs, lanes) == (weight.shape[0], weight.shape[2], weight.shape[-1]),
+            (groups, inputs, lanes) == (*weight.shape[:2], weight.shape[-1]),
             f"input {format_shape(data.shape)} and weight {format_shape(weight.shape)} "
             "must have the same groups and blocks of channels",
         )

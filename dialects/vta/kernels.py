@@ -3,7 +3,7 @@
 import math
 from abc import ABC
 from collections.abc import Mapping, Sequence
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from xdsl.dialects.builtin import IntAttr, StringAttr
 from xdsl.ir import Attribute, SSAValue
@@ -15,8 +15,9 @@ from stepwell.dialects import tir
 from stepwell.dialects.index_syntax import print_index, print_index_list
 from stepwell.dialects.relay.base import require
 from stepwell.dialects.tir.indexed import index_parser
+from stepwell.dialects.tir.ranges import extremes
 from stepwell.dialects.vta.sram import InstructionOp, config_of, sram_of
-from stepwell.support.index import Index
+from stepwell.support.index import Index, variable, variables_of
 from stepwell.targets.vta.config import AluOpcode, Memory
 from stepwell.targets.vta.encoding import (
     HAZARD_DISTANCE,
@@ -25,6 +26,7 @@ from stepwell.targets.vta.encoding import (
     MIN_IMMEDIATE,
 )
 
+_FAR = 1 << 31
 HARDWARE_LOOPS = 2
 IMMEDIATES = range(MIN_IMMEDIATE, MAX_IMMEDIATE + 1)
 SHIFTS = range(-16, 16)
@@ -37,7 +39,7 @@ class Level(NamedTuple):
     """One for each buffer, the destination first."""
 
     @property
-    def count(self) -> int:
+    def steps(self) -> int:
         require(isinstance(self.extent, int), "a folded level needs a constant extent")
         assert isinstance(self.extent, int)
         return self.extent
@@ -48,7 +50,7 @@ def has_hazard(levels: Sequence[Level]) -> bool:
     # Only the ends of an inner nest can meet its next run, so its middle is left out, as None.
     steps: list[int | None] = [0]
     for level in reversed(levels):
-        count, stride = level.count, level.strides[0]
+        count, stride = level.steps, level.strides[0]
         runs: list[int | None] = [*range(count)]
         if count > 2 * (HAZARD_DISTANCE + 1):
             runs[HAZARD_DISTANCE + 1 : -HAZARD_DISTANCE] = [None] * HAZARD_DISTANCE
@@ -64,7 +66,6 @@ def has_hazard(levels: Sequence[Level]) -> bool:
 class KernelOp(InstructionOp, ABC):
     MEMORIES: ClassVar[tuple[Memory, ...]]
 
-    accumulator = operand_def(tir.BufferType)
     loops = opt_prop_def(IntAttr)
     """How many levels are loops of the hardware. Without it, the levels are not folded yet."""
 
@@ -102,6 +103,17 @@ class KernelOp(InstructionOp, ABC):
             levels.append(Level(indices[start], strides))
         return levels
 
+    def counter_ranges(self) -> dict[Any, range]:
+        """The values of each variable of the bases."""
+        assert self.parent is not None
+        ranges = {}
+        for key in variables_of(*self.bases):
+            low, high = extremes(variable(key), self.parent)
+            if low > high:  # it never runs
+                low = high = 0
+            ranges[key] = range(int(max(low, -_FAR)), int(min(high, _FAR)) + 1)
+        return ranges
+
     @property
     def is_folded(self) -> bool:
         return self.loops is not None or not self.levels
@@ -116,7 +128,7 @@ class KernelOp(InstructionOp, ABC):
 
     @property
     def written(self) -> SSAValue:
-        return self.accumulator
+        return self.operands[0]
 
     def verify_(self) -> None:
         self._verify_indices()
@@ -139,11 +151,11 @@ class KernelOp(InstructionOp, ABC):
             f"can have at most {HARDWARE_LOOPS} loops",
         )
         for loop in loops:
-            require(loop.count <= MAX_ITERATIONS, f"a loop can run at most {MAX_ITERATIONS} times")
+            require(loop.steps <= MAX_ITERATIONS, f"a loop can run at most {MAX_ITERATIONS} times")
             for stride, memory in zip(loop.strides, self.MEMORIES, strict=True):
                 most = config_of(self).depth(memory) - 1
                 self._require_within("the stride of a loop", stride, 0, most)
-        count, most = math.prod(x.count for x in listed), config_of(self).depth(Memory.UOP)
+        count, most = math.prod(x.steps for x in listed), config_of(self).depth(Memory.UOP)
         require(count <= most, f"lists {count} micro-ops, and the SRAM holds {most}")
         require(
             not has_hazard([*loops, *listed]),
@@ -190,6 +202,7 @@ class ResetOp(KernelOp):
 
     name = "vta.reset"
     MEMORIES: ClassVar[tuple[Memory, ...]] = (Memory.ACC,)
+    accumulator = operand_def(tir.BufferType)
 
 
 @irdl_op_definition
@@ -205,6 +218,7 @@ class GemmOp(KernelOp):
 
     name = "vta.gemm"
     MEMORIES: ClassVar[tuple[Memory, ...]] = (Memory.ACC, Memory.INP, Memory.WGT)
+    accumulator = operand_def(tir.BufferType)
     inputs = operand_def(tir.BufferType)
     weights = operand_def(tir.BufferType)
 
@@ -243,6 +257,7 @@ class AluOp(AluKernelOp):
 
     name = "vta.alu"
     MEMORIES: ClassVar[tuple[Memory, ...]] = (Memory.ACC, Memory.ACC)
+    accumulator = operand_def(tir.BufferType)
     source = operand_def(tir.BufferType)
 
 
@@ -252,6 +267,7 @@ class AluImmediateOp(AluKernelOp):
 
     name = "vta.alu_imm"
     MEMORIES: ClassVar[tuple[Memory, ...]] = (Memory.ACC,)
+    accumulator = operand_def(tir.BufferType)
     immediate = prop_def(IntAttr)
 
     @staticmethod

@@ -35,7 +35,10 @@ def _tile_conv(stages: Stages, op: relay.TileConvOp, x: Tensor, weight: Tensor) 
             across.position(w, kw) + across.before,
         )
         element = data[n, g, kc, *pixel, b, kv].astype(op.type.dtype)
-        return element * weight[g, c, kc, kh, kw, v, kv].astype(op.type.dtype)
+        return element * weight[g, kc, c, kh, kw, v, kv].astype(op.type.dtype)
 
-    over, names = [*weight.shape[2:5], weight.shape[-1]], [*_AXES, "kc", "kh", "kw", "kv"]
+    over, names = (
+        [weight.shape[1], *weight.shape[3:5], weight.shape[-1]],
+        [*_AXES, "kc", "kh", "kw", "kv"],
+    )
     return stages.reduce("acc", op.type.shape, over, term, tag=Tag.TILES, axes=names)

@@ -3,6 +3,7 @@
 import functools
 from typing import NamedTuple
 
+from stepwell.support.tiles import pieces_of
 from stepwell.targets.target import CpuTarget
 
 _FMA_LATENCY = 4
@@ -22,11 +23,6 @@ def _step_cycles(rows: int, vectors: int) -> float:
     return limit + 0.3 * vectors + 0.1 * rows + 0.2
 
 
-def _pieces(total: int, length: int) -> list[tuple[int, int]]:
-    """(count, length) of the whole tiles and of the tail."""
-    return [(total // length, length), (int(total % length > 0), total % length)]
-
-
 @functools.cache
 def choose_register_tile(rows: int, vectors: int, target: CpuTarget) -> RegisterTile:
     """The tile that covers `rows` by `vectors` in the fewest cycles, tails included."""
@@ -34,8 +30,8 @@ def choose_register_tile(rows: int, vectors: int, target: CpuTarget) -> Register
     def cycles(tile: RegisterTile) -> float:
         return sum(
             down * across * _step_cycles(height, width)
-            for down, height in _pieces(rows, tile.rows)
-            for across, width in _pieces(vectors, tile.vectors)
+            for down, height in pieces_of(rows, tile.rows)
+            for across, width in pieces_of(vectors, tile.vectors)
         )
 
     # One register holds the broadcast input; without FMA another holds the product.

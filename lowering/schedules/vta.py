@@ -121,9 +121,13 @@ def schedule_for_vta(kernel: func.FuncOp, schedule: te.ScheduleOp, config: VtaCo
         step, blocks = product.split(product.reduced[0], tiling.inputs)
         *pixels, rows, lanes = product.spatial
         _, *taps, depth = product.reduced
+        part = step
+        if tiling.parts > 1:
+            part, pixels[2] = product.split(pixels[2], tiling.outputs // tiling.parts)
+            product.make_innermost(step, part)
         product.make_innermost(*pixels, blocks, *taps, rows, lanes, depth)
         place(fetch, _INP, "dma_copy", w if tiling.kept is Kept.INPUTS else step)
-        place(weight, _WGT, "dma_copy", c if tiling.kept is Kept.WEIGHTS else step)
+        place(weight, _WGT, "dma_copy", c if tiling.kept is Kept.WEIGHTS else part)
     for op in operands:
         place(op, _ACC, "dma_copy", c)
     for op in elementwise:

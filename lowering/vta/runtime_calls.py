@@ -5,6 +5,7 @@ small signature. Ours numbers the combinations of what the micro-ops depend on: 
 buffer is in use, and the counters of any loops that move through one.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -23,12 +24,10 @@ from stepwell.dialects import tir, vta
 from stepwell.dialects.locations import describe, hint_name
 from stepwell.dialects.module import HANDLES, ancestors, fresh_name, functions
 from stepwell.dialects.tir.builder import Scalar, ScalarBuilder
-from stepwell.dialects.tir.ranges import extremes
 from stepwell.dialects.vta.kernels import AluKernelOp
 from stepwell.passes.rewriting import rewrite
-from stepwell.passes.vta.nests import refuse
 from stepwell.support.errors import IRError
-from stepwell.support.index import Index, ravel, substitute, unravel, variable, variables_of
+from stepwell.support.index import Index, ravel, substitute, unravel, variable
 from stepwell.targets.vta.config import Memory
 from stepwell.targets.vta.tiling import SIGNATURES
 
@@ -71,7 +70,8 @@ class _State:
         if sram.at is None:
             raise IRError(f"{describe(sram)}: has no place yet; run vta-allocate-sram first")
         turn = variable(self.turns[sram]) if sram in self.turns else 0
-        return sram.at.data + turn * sram.elements + index
+        start: int = sram.at.data
+        return start + turn * sram.elements + index
 
 
 @dataclass
@@ -149,25 +149,15 @@ def _record(op: vta.KernelOp, bases: list[Index], builder: Builder) -> None:
 class LowerKernel(RewritePattern):
     state: _State
 
-    def _ranges(self, op: vta.KernelOp, bases: Sequence[Index]) -> dict[Any, range]:
+    def _ranges(self, op: vta.KernelOp) -> dict[Any, range]:
         """The values of each variable that the micro-ops depend on."""
-        assert op.parent is not None
-        counts = {turn: sram.count for sram, turn in self.state.turns.items()}
-        ranges, cases = {}, 1.0
-        for key in variables_of(*bases):
-            low, high = (
-                (0, counts[key] - 1) if key in counts else extremes(variable(key), op.parent)
+        turns, buffers = self.state.turns, map(vta.sram_of, op.plain_operands)
+        ranges = op.counter_ranges() | {turns[b]: range(b.count) for b in buffers if b in turns}
+        if math.prod(map(len, ranges.values())) > SIGNATURES:
+            raise IRError(
+                f"{describe(op)}: works on more than the {SIGNATURES} places in SRAM that the "
+                "runtime can record; run vta-specialize-kernels first"
             )
-            low, high = (0, 0) if low > high else (low, high)
-            if (cases := cases * (high - low + 1)) > SIGNATURES:
-                refuse(
-                    op,
-                    op.written,
-                    "its place in SRAM changes with the loops around it, in more than the "
-                    f"{SIGNATURES} ways that the runtime can record; compute its operands inside "
-                    "those loops",
-                )
-            ranges[key] = range(int(low), int(high) + 1)
         return ranges
 
     @op_type_rewrite_pattern
@@ -175,7 +165,7 @@ class LowerKernel(RewritePattern):
         if not op.is_folded:
             raise IRError(f"{describe(op)}: must go through vta-fold-loops first")
         bases = list(map(self.state.address, op.plain_operands, op.bases))
-        ranges, type_ = self._ranges(op, bases), tir.BufferType([1], _INT32)
+        ranges, type_ = self._ranges(op), tir.BufferType([1], _INT32)
         sizes = list(map(len, ranges.values()))
 
         body = Block(arg_types=[type_])

@@ -93,7 +93,7 @@ class TilePacker:
         if groups == 1 and set(sizes) == {1}:
             outputs = max(outputs, HAZARD_DISTANCE + 1)  # enough to keep the pipeline full
         widths = {1: (0, outputs * block - weight.dims[1]), 2: (0, inputs * block - weight.dims[2])}
-        filters = weight.pad(widths).pack([1, 2], [block, block])
+        filters = weight.pad(widths).transpose([0, 2, 1, 3, 4]).pack([2, 1], [block, block])
 
         missing = groups * inputs * block - x.dims[1]
         data = self._pack(x.pad({1: (0, missing)}) if missing >= block else x)

@@ -149,5 +149,5 @@ class PartitionVtaPass(ModulePass):
             erase_unused(graph.body.block)
         set_layers(op, [row for graph in graphs for row in _placements(graph, offload)])
         for kernel in offload.kernels:
-            if isinstance(graph := kernel[-1].parent_op(), func.FuncOp) and graph in graphs:
-                outliner.outline(kernel, graph)
+            if isinstance(caller := kernel[-1].parent_op(), func.FuncOp) and caller in graphs:
+                outliner.outline(kernel, caller)

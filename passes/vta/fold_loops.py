@@ -25,11 +25,11 @@ from stepwell.targets.vta.encoding import MAX_ITERATIONS
 
 def _merged(levels: Sequence[vta.Level]) -> list[vta.Level]:
     """With one level for any two of which one carries on where the other ends."""
-    levels = [level for level in levels if level.count > 1]
+    levels = [level for level in levels if level.steps > 1]
     for (i, outer), (j, inner) in itertools.permutations(enumerate(levels), 2):
-        count = outer.count * inner.count
+        count = outer.steps * inner.steps
         if (
-            outer.strides == tuple(s * inner.count for s in inner.strides)
+            outer.strides == tuple(s * inner.steps for s in inner.strides)
             and count <= MAX_ITERATIONS
         ):
             others = [level for k, level in enumerate(levels) if k not in (i, j)]
@@ -40,14 +40,14 @@ def _merged(levels: Sequence[vta.Level]) -> list[vta.Level]:
 def _foldings(levels: list[vta.Level]) -> Iterator[tuple[list[vta.Level], list[vta.Level]]]:
     """Each choice of loops, with the levels left to list. Those that reduce go outside."""
     levels = sorted(levels, key=lambda x: (x.strides[0] != 0, -abs(x.strides[0])))
-    able = [k for k, x in enumerate(levels) if min(x.strides) >= 0 and x.count <= MAX_ITERATIONS]
+    able = [k for k, x in enumerate(levels) if min(x.strides) >= 0 and x.steps <= MAX_ITERATIONS]
     for count in range(HARDWARE_LOOPS, -1, -1):
         for chosen in itertools.combinations(able, count):
             yield [levels[k] for k in chosen], [x for k, x in enumerate(levels) if k not in chosen]
 
 
 def _micro_ops(listed: Sequence[vta.Level]) -> int:
-    return math.prod(level.count for level in listed)
+    return math.prod(level.steps for level in listed)
 
 
 class FoldKernel(RewritePattern):
@@ -62,11 +62,11 @@ class FoldKernel(RewritePattern):
             if _micro_ops(listed) <= most and not has_hazard(loops + listed):
                 rewriter.replace(op, op.with_levels(loops + listed, len(loops) if levels else None))
                 return
-        cut = min(levels, key=lambda level: (level.strides[0] != 0, level.count))
+        cut = min(levels, key=lambda level: (level.strides[0] != 0, level.steps))
         levels.remove(cut)
         starts = (
             [base + step * stride for base, stride in zip(op.bases, cut.strides, strict=True)]
-            for step in range(cut.count)
+            for step in range(cut.steps)
         )
         rewriter.replace(op, [op.with_levels(levels, bases=bases) for bases in starts], [])
 

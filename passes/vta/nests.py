@@ -22,6 +22,8 @@ from stepwell.targets.vta.config import Memory
 
 
 def refuse(op: Operation, stage: SSAValue, reason: str) -> NoReturn:
+    if isinstance(stage.owner, vta.SramOp):
+        op = stage.owner  # the op itself may come from an intrinsic that many stages use
     source = describe(op).removesuffix(op.name)
     raise ScheduleError(f"{source}stage %{stage.name_hint or '_'} cannot run on VTA: {reason}")
 

@@ -36,7 +36,7 @@ from stepwell.targets.vta.encoding import MAX_SIZE
 
 def _source(nest: Nest) -> tuple[tir.LoadOp, list[Index]]:
     """The load that the nest copies, and the conditions outside which it stores zero instead."""
-    value, conditions, casts = nest.store.value, [], 0
+    value, conditions, casts = nest.store.value, list[Index](), 0
     while not isinstance(op := value.owner, tir.LoadOp):
         if isinstance(op, tir.CastOp) and not (op.unsigned or is_float(op.input.type) or casts):
             value, casts = op.input, 1
@@ -61,7 +61,8 @@ class _Range(NamedTuple):
 
     def split(self, conditions: Sequence[Index], facts: Facts) -> tuple[Index, Index, Index]:
         """How many steps come before those where the conditions hold, among them, and after."""
-        begin, end = 0, self.extent
+        begin: Index = 0
+        end = self.extent
         for condition in conditions:
             if slope := coefficient_of(condition, self.counter):
                 rest = condition - variable(self.counter) * slope

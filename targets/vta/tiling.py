@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from stepwell.support.tiles import pieces_of
 from stepwell.support.window import Window
 from stepwell.targets.vta.config import Memory, VtaConfig
 from stepwell.targets.vta.cycles import CYCLES
@@ -20,6 +21,7 @@ from stepwell.targets.vta.encoding import HAZARD_DISTANCE
 SIGNATURES = 99
 """How many versions of one kernel the runtime can record."""
 _WIDTHS_TRIED = 5
+_MOST_PARTS = 4
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,8 @@ class Tiling(NamedTuple):
     inputs: int
     kept: Kept = Kept.NOTHING
     double_buffered: bool = True
+    parts: int = 1
+    """Each step fetches its weights in so many parts, by their outputs."""
 
 
 class _Cost(NamedTuple):
@@ -67,26 +71,47 @@ class _Cost(NamedTuple):
     """The cycles for which they need the port to DRAM."""
 
     def plus(self, other: "_Cost") -> "_Cost":
-        return _Cost(*(a + b for a, b in zip(self, other, strict=True)))
+        return _Cost(self.cycles + other.cycles, self.port + other.port)
 
     def times(self, factor: float) -> "_Cost":
-        return _Cost(*(part * factor for part in self))
+        return _Cost(self.cycles * factor, self.port * factor)
 
 
-def _reach(window: Window, outputs: float) -> float:
+def _reach(window: Window, outputs: int) -> int:
     return (outputs - 1) * window.stride + window.span
 
 
+def _transfer(config: VtaConfig, memory: Memory, count: float, bursts: float, size: float) -> _Cost:
+    port = size * _port_cycles(config, memory)
+    return _Cost(count * CYCLES.instruction_overhead + bursts * CYCLES.burst_latency + port, port)
+
+
+class _Tile(NamedTuple):
+    groups: int
+    outputs: int
+    height: int
+    width: int
+
+
+class _Work(NamedTuple):
+    """What one tile costs."""
+
+    kept: _Cost
+    load: _Cost
+    gemm: _Cost
+    """This and `load` are for one step."""
+    epilogue: _Cost
+    store: _Cost
+
+
 class _Plan:
-    """One tiling of one convolution. Estimates take every tile to have the mean size."""
+    """One tiling of one convolution."""
 
     def __init__(self, conv: Convolution, tiling: Tiling, config: VtaConfig) -> None:
         self._conv, self.tiling, self._config = conv, tiling, config
-        sizes = conv.groups, conv.outputs, conv.height, conv.width, conv.inputs
-        counts = [-(-size // tile) for size, tile in zip(sizes, tiling, strict=False)]
-        self._means = [size / count for size, count in zip(sizes, counts, strict=True)]
-        self._ragged = [size % tile != 0 for size, tile in zip(sizes, tiling, strict=False)]
-        groups, outputs, down, across, self._steps = counts
+        self._whole = _Tile(conv.groups, conv.outputs, conv.height, conv.width)
+        groups, outputs, down, across = map(_count, self._whole, tiling[:4])
+        self._steps = _count(conv.inputs, tiling.inputs)
         self._tiles = conv.images * groups * outputs * down * across
         self._taps = conv.windows[0].kernel * conv.windows[1].kernel
         steps = self._tiles * self._steps
@@ -94,15 +119,15 @@ class _Plan:
         self._weight_loads = groups * outputs if tiling.kept is Kept.WEIGHTS else steps
         self._bias_loads = self._tiles if tiling.kept is Kept.INPUTS else groups * outputs
 
-    def _blocks(self, kept: Kept, in_a_step: float) -> float:
-        return self._conv.inputs if self.tiling.kept is kept else in_a_step
+    def _blocks(self, operand: Kept, in_a_step: float) -> float:
+        return self._conv.inputs if self.tiling.kept is operand else in_a_step
 
-    def _input_rows(self, height: float) -> float:
+    def _input_rows(self, height: int) -> int:
         down = self._conv.windows[0]
         return height if down.kernel == 1 else _reach(down, height)
 
     def fits(self) -> bool:
-        conv, (groups, outputs, height, width, inputs, kept, doubled) = self._conv, self.tiling
+        conv, (groups, outputs, height, width, inputs, kept, doubled, _) = self._conv, self.tiling
 
         def copies(loads: int) -> int:
             return 2 if doubled and loads > 1 else 1
@@ -110,83 +135,124 @@ class _Plan:
         area = self._input_rows(height) * _reach(conv.windows[1], width)
         inp = self._blocks(Kept.INPUTS, inputs) * area * copies(self._input_loads)
         wgt = self._blocks(Kept.WEIGHTS, inputs) * outputs * self._taps * copies(self._weight_loads)
-        tiles = copies(self._tiles) + conv.products - 1
-        acc = outputs * (height * width * tiles + conv.channel_operands)
-        needs = {Memory.INP: inp * conv.products, Memory.WGT: wgt * conv.products, Memory.ACC: acc}
+        acc = height * width * (copies(self._tiles) + conv.products - 1) + conv.channel_operands
+        needs = inp * conv.products, wgt * conv.products, acc * outputs
         # A kept operand moves through SRAM with the steps, and each place is a version of GEMM.
         versions = 2 ** len(needs) * (1 if kept is Kept.NOTHING else self._steps)
         return versions <= SIGNATURES and all(
-            need * groups <= self._config.depth(memory) for memory, need in needs.items()
+            need * groups <= depth for need, depth in zip(needs, _depths(self._config), strict=True)
         )
 
-    def _transfer(self, memory: Memory, count: float, bursts: float, elements: float) -> _Cost:
-        port = elements * _port_cycles(self._config, memory)
-        waiting = count * CYCLES.instruction_overhead + bursts * CYCLES.burst_latency
-        return _Cost(waiting + port, port)
-
-    def _planes(
-        self, memory: Memory, count: float, rows: float, columns: float, whole: bool
-    ) -> _Cost:
+    def _planes(self, memory: Memory, count: float, rows: int, columns: int, whole: bool) -> _Cost:
         """A transfer of some rows of each of several channel blocks."""
-        elements = count * rows * columns
+        size, conv, tiling = count * rows * columns, self._conv, self.tiling
         if whole:
-            return self._transfer(memory, count if self._ragged[2] else 1, count, elements)
-        return self._transfer(
-            memory, count * (rows if self._ragged[3] else 1), count * rows, elements
+            instructions = count if conv.height % tiling.height else 1
+            return _transfer(self._config, memory, instructions, count, size)
+        instructions = count * (rows if conv.width % tiling.width else 1)
+        return _transfer(self._config, memory, instructions, count * rows, size)
+
+    def _load_inputs(self, tile: _Tile, blocks: float) -> _Cost:
+        (down, across), rows = self._conv.windows, self._input_rows(tile.height)
+        columns, width = _reach(across, tile.width), self._conv.input_width
+        padded = any(window.before or window.after for window in (down, across))
+        whole = not padded and columns == width and rows == _reach(down, tile.height)
+        return self._planes(Memory.INP, tile.groups * blocks, rows, min(columns, width), whole)
+
+    def _load_weights(self, tile: _Tile, blocks: float) -> _Cost:
+        rows, outputs = tile.groups * blocks, self._conv.outputs
+        bursts = tile.groups if self.tiling.outputs == outputs else rows
+        count = bursts if outputs % self.tiling.outputs else 1
+        if (parts := self.tiling.parts) > 1:
+            count, bursts = parts, rows * parts
+        return _transfer(self._config, Memory.WGT, count, bursts, rows * tile.outputs * self._taps)
+
+    def _work(self, tile: _Tile) -> _Work:
+        conv, size, blocks = self._conv, math.prod(tile), self._conv.inputs / self._steps
+        loads = {
+            Kept.INPUTS: self._load_inputs(tile, self._blocks(Kept.INPUTS, blocks)),
+            Kept.WEIGHTS: self._load_weights(tile, self._blocks(Kept.WEIGHTS, blocks)),
+        }
+        kept = loads.pop(self.tiling.kept, _Cost()).times(conv.products)
+        # With too few outputs to keep the steps apart, each term is an instruction.
+        parts = self.tiling.parts
+        count = parts if size > HAZARD_DISTANCE * parts else parts * blocks * self._taps
+        gemm = count * CYCLES.gemm_cycles(round(size * blocks * self._taps / count))
+        alu = conv.products * CYCLES.gemm_cycles(size) + conv.alu_steps * CYCLES.alu_cycles(size)
+        planes = tile.groups * tile.outputs
+        bias = _transfer(self._config, Memory.ACC, 1, 1, planes)
+        return _Work(
+            kept,
+            functools.reduce(_Cost.plus, loads.values()),
+            _Cost(gemm),
+            bias.times(conv.channel_operands * self._bias_loads / self._tiles).plus(_Cost(alu)),
+            self._planes(Memory.OUT, planes, tile.height, tile.width, tile.width == conv.width),
         )
 
-    def _load_inputs(self) -> _Cost:
-        groups, _, height, width, inputs = self._means
-        (down, across), rows = self._conv.windows, self._input_rows(height)
-        columns = _reach(across, width)
-        padded = any(w.before or w.after for w in (down, across))
-        whole = not padded and columns == self._conv.input_width and rows == _reach(down, height)
-        columns, blocks = min(columns, self._conv.input_width), self._blocks(Kept.INPUTS, inputs)
-        return self._planes(Memory.INP, groups * blocks, rows, columns, whole)
-
-    def _load_weights(self) -> _Cost:
-        groups, outputs, _, _, inputs = self._means
-        rows, blocks = groups * outputs, self._blocks(Kept.WEIGHTS, inputs)
-        bursts = 1 if blocks == self._conv.inputs else rows
-        count = bursts if self._ragged[4] else 1
-        return self._transfer(Memory.WGT, count, bursts, rows * blocks * self._taps)
-
-    def _gemm(self) -> _Cost:
-        size, depth = math.prod(self._means[:4]), self._means[4] * self._taps
-        count = 1 if size > HAZARD_DISTANCE else depth  # too few outputs to keep the steps apart
-        return _Cost(count * CYCLES.gemm_cycles(round(size * depth / count)))
-
-    def _epilogue(self) -> _Cost:
-        conv, size = self._conv, round(math.prod(self._means[:4]))
-        cycles = conv.products * CYCLES.gemm_cycles(size) + conv.alu_steps * CYCLES.alu_cycles(size)
-        bias = self._transfer(Memory.ACC, 1, 1, math.prod(self._means[:2]))
-        share = conv.channel_operands * self._bias_loads / self._tiles
-        return _Cost(cycles).plus(bias.times(share))
-
-    def cycles(self) -> float:
-        conv, tiles, steps = self._conv, self._tiles, self._steps * self._conv.products
-        groups, outputs, height, width, _ = self._means
-        store = self._planes(Memory.OUT, groups * outputs, height, width, width == conv.width)
-        gemm, epilogue = self._gemm(), self._epilogue()
-        loads = {Kept.INPUTS: self._load_inputs(), Kept.WEIGHTS: self._load_weights()}
-        kept = loads.pop(self.tiling.kept, _Cost()).times(conv.products)
+    def _period(self, work: _Work) -> float:
+        """The cycles that a tile adds in the middle of the layer."""
+        (kept, load, gemm, epilogue, store), steps = work, self._steps * self._conv.products
         reloads = min(self._input_loads, self._weight_loads)
-        load = functools.reduce(_Cost.plus, loads.values())
-        tile = load.plus(gemm).times(steps).plus(epilogue).plus(store)
+        total = load.plus(gemm).times(steps).plus(epilogue).plus(store)
         if not self.tiling.double_buffered:
-            return tiles * tile.cycles + reloads * kept.cycles
-        # Two steps can be loaded ahead, so only those two hide behind a tile's epilogue.
+            return total.cycles + kept.cycles * reloads / self._tiles
+        # Two parts can be loaded ahead, so only those hide behind an epilogue. The others share
+        # the port with the last tile's store.
+        ahead = 2 / self.tiling.parts
+        shared = min(store.port, (steps - ahead) * load.port)
         period = max(
             steps * gemm.cycles + epilogue.cycles,
             steps * load.cycles,
-            (steps - 2) * load.cycles + 2 * gemm.cycles + epilogue.cycles,
+            (steps - ahead) * load.cycles + shared + ahead * gemm.cycles + epilogue.cycles,
             store.cycles,
-            tile.port,
+            total.port,
         )
-        last = (steps - 1) * max(load.cycles, gemm.cycles) + gemm.cycles + epilogue.cycles
-        slack = min(period - tile.port, gemm.cycles + epilogue.cycles - load.cycles)
-        stalls = (reloads - 1) * max(kept.cycles - max(slack, 0), 0)
-        return kept.cycles + load.cycles + (tiles - 1) * period + stalls + last + store.cycles
+        slack = max(min(period - total.port, gemm.cycles + epilogue.cycles - load.cycles), 0)
+        return period + max(kept.cycles - slack, 0) * (reloads - 1) / self._tiles
+
+    def cycles(self) -> float:
+        """Each tile's period, and the time to fill the pipeline and to drain it."""
+        total, works = 0.0, []
+        for pieces in itertools.product(*map(pieces_of, self._whole, self.tiling[:4])):
+            counts, sizes = zip(*pieces, strict=True)
+            works.append(self._work(_Tile(*sizes)))
+            total += self._conv.images * math.prod(counts) * self._period(works[-1])
+        if not self.tiling.double_buffered:
+            return total
+        first, (_, load, gemm, epilogue, store) = works[0], works[-1]
+        steps = (self._steps * self._conv.products - 1) * max(load.cycles, gemm.cycles)
+        # Multiplying starts with a step's first part, and only the last part follows every load.
+        steps -= min(load.cycles, gemm.cycles) * (1 - 1 / self.tiling.parts)
+        last = steps + gemm.cycles + epilogue.cycles + store.cycles
+        kinds = (len(works) + 1) / 2  # a tail has kernels too, but meets only some of the copies
+        start = first.kept.cycles + first.load.cycles + kinds * self._micro_op_loads()
+        return start + total - self._period(works[-1]) + last
+
+    def in_parts(self) -> Iterator["_Plan"]:
+        """Finer steps, which pay only where multiplying waits for the weights."""
+        tiling, tile = self.tiling, _Tile(*self.tiling[:4])
+        starved = self._load_weights(tile, tiling.inputs).cycles > self._work(tile).gemm.cycles
+        if starved and tiling.kept is Kept.NOTHING and self._conv.outputs % tile.outputs == 0:
+            for parts in (n for n in range(2, _MOST_PARTS + 1) if tile.outputs % n == 0):
+                yield _Plan(self._conv, tiling._replace(parts=parts), self._config)
+
+    def _micro_op_loads(self) -> float:
+        """Each kernel is loaded once for each place in SRAM that it works on."""
+        tiling, copies = self.tiling, min(self._tiles, 2)
+        extents = [*tiling[:5], *(window.kernel for window in self._conv.windows)]
+        listed = math.prod(sorted(extents)[:-2])  # the two longest are loops of the hardware
+        places = self._steps if tiling.kept is not Kept.NOTHING else min(self._steps, 2)
+        count = copies * (places + self._conv.alu_steps + 1)
+        return _transfer(self._config, Memory.UOP, count, count, copies * places * listed).cycles
+
+
+def _count(total: int, size: int) -> int:
+    return -(-total // size)
+
+
+@functools.cache
+def _depths(config: VtaConfig) -> list[int]:
+    return [config.depth(memory) for memory in (Memory.INP, Memory.WGT, Memory.ACC)]
 
 
 @functools.cache
@@ -198,8 +264,8 @@ def _port_cycles(config: VtaConfig, memory: Memory) -> float:
 def _even_sizes(total: int) -> list[int]:
     """For each number of tiles, the smallest size that needs no more; largest first."""
     counts = range(1, math.isqrt(total) + 2)
-    sizes = {size for count in counts for size in (min(count, total), -(-total // count))}
-    return sorted({-(-total // -(-total // size)) for size in sizes}, reverse=True)
+    sizes = {size for count in counts for size in (min(count, total), _count(total, count))}
+    return sorted({_count(total, _count(total, size)) for size in sizes}, reverse=True)
 
 
 def _widths(conv: Convolution, config: VtaConfig, doubled: bool) -> list[int]:
@@ -232,5 +298,5 @@ def choose_tiling(conv: Convolution, config: VtaConfig) -> Tiling | None:
     for doubled in (True, False):
         plans = (_Plan(conv, tiling, config) for tiling in _candidates(conv, config, doubled))
         if best := min(filter(_Plan.fits, plans), key=_Plan.cycles, default=None):
-            return best.tiling
+            return min([best, *best.in_parts()], key=_Plan.cycles).tiling
     return None

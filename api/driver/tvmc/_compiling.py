@@ -114,6 +114,7 @@ def compile(
     from stepwell._pass_times import format_times
     from stepwell._sources import Dumper
     from stepwell.instrument import PassPrintingInstrument
+    from stepwell.relay._qconfig import build_options
     from stepwell.target import Target
     from stepwell.transform import PassContext, _created_names
 
@@ -143,8 +144,8 @@ def compile(
     dumper.check_reachable(model._module, "the model")
     with PassContext(
         opt_level, disabled_pass=disabled_pass, config=config, instruments=instruments
-    ) as context:
-        options = context._options(str(Target(target, target_host)))
+    ):
+        options = build_options(str(Target(target, target_host)))
         options = dataclasses.replace(options, observers=(*options.observers, printer, dumper))
         built = build(model._module, model._weights, options)
     printer.exit_pass_ctx()

@@ -1,10 +1,6 @@
 """Calibration data: reading it, checking it, and cutting it into runs of the model."""
 
-import io
-import zipfile
-import zlib
 from collections.abc import Mapping
-from tokenize import TokenError
 from typing import TypeAlias
 
 import numpy as np
@@ -14,18 +10,14 @@ from stepwell.dialects import relay
 from stepwell.dialects.module import INPUTS, names_attribute
 from stepwell.dialects.types import Array, format_shape
 from stepwell.passes.relay.quantize.settings import Quantization
+from stepwell.support.arrays import read_arrays
 from stepwell.support.errors import InputError, IRError, suggest
-from stepwell.support.files import open_for_reading
 
 Sample: TypeAlias = list[Array]
 """The inputs of one run."""
 Signature: TypeAlias = dict[str, relay.TensorType]
 
 _RANDOM_SAMPLES = 4
-_DAMAGE = (
-    *(ValueError, EOFError, OSError, SyntaxError, TypeError),
-    *(zipfile.BadZipFile, zlib.error, TokenError),
-)
 
 
 def samples_for(main: FuncOp, settings: Quantization) -> list[Sample]:
@@ -62,16 +54,8 @@ def _random(type_: relay.TensorType, generator: np.random.Generator) -> Array:
 
 
 def _read(path: str, signature: Signature) -> Mapping[str, Array]:
-    with open_for_reading(path, InputError) as stream:
-        try:
-            loaded = np.load(io.BytesIO(stream.read()), allow_pickle=False)
-            if not isinstance(loaded, np.ndarray):
-                return {name: np.asarray(array) for name, array in loaded.items()}
-        except _DAMAGE:
-            raise InputError(
-                f"calibration file '{path}' is not an .npz or .npy file of numeric arrays, "
-                "or is damaged; write one with numpy.savez"
-            ) from None
+    if not isinstance(loaded := read_arrays(path), np.ndarray):
+        return loaded
     if len(signature) != 1:
         raise InputError(
             f"calibration file '{path}' holds one array, but the model's inputs are "

@@ -66,7 +66,7 @@ func.func private @task(%begin: index, %end: index, %scratch: !tir.buffer<0xui8>
 
 // -----
 
-// CHECK: tir.alloc: the scope must be one of global, local, shared, warp, stack, not "heap"
+// CHECK: tir.alloc: the scope must be one of global, local, shared, warp, stack, {{.*}}, not "heap"
 func.func @f() {
   %a = tir.alloc "heap" : !tir.buffer<8xf32>
   func.return
@@ -320,5 +320,30 @@ func.func @f() {
 // CHECK: tir.prefetch: needs 2 indices, not 1
 func.func @f(%a: !tir.buffer<4x4xf32>) {
   tir.prefetch %a[0]
+  func.return
+}
+
+// -----
+
+// CHECK: tir.static: needs a fixed size
+func.func @f(%x: !tir.buffer<4096xi8>) {
+  %b = tir.static : !tir.buffer<(n)xi8>
+  func.return
+}
+
+// -----
+
+// CHECK: tir.callback: there is no function @g
+func.func @f(%x: !tir.buffer<4096xi8>) {
+  %f = tir.callback @g
+  func.return
+}
+
+// -----
+
+// CHECK: @f runs outside the pool, so it cannot func.call
+func.func @f(%x: !tir.buffer<4096xi8>) {
+  %f = tir.callback @f
+  func.call @f(%x) : (!tir.buffer<4096xi8>) -> ()
   func.return
 }
