@@ -15,6 +15,7 @@ from stepwell.dialects import relay, te, tir, vta
 from stepwell.dialects.module import PARAMS, TARGET, functions, public_functions, target_of
 from stepwell.dialects.text import default_context, print_module
 from stepwell.dialects.verify import verify_module
+from stepwell.lowering import steps_convolution, steps_integer, steps_transformer
 from stepwell.lowering.host import is_fused, is_graph
 from stepwell.lowering.llvm.emit import EmitLlvmPass
 from stepwell.lowering.loops.add_stages import AddStagesPass
@@ -159,6 +160,12 @@ STEPS: dict[Level, Sequence[Step]] = {
     ],
     Level.LLVM: [Step(EmitLlvmPass())],
 }
+for _source in (steps_transformer, steps_integer, steps_convolution):
+    for _name, _new in _source.BEFORE.items():
+        for _steps in STEPS.values():
+            if _at := [k for k, step in enumerate(_steps) if step.run.name == _name]:
+                _steps[_at[-1] : _at[-1]] = [Step(*s) for s in _new]  # type: ignore[index]
+
 _ALL_STEPS = [step for steps in STEPS.values() for step in steps]
 PASSES = {p.name: type(p) for p in [SetTargetPass(), *(step.run for step in _ALL_STEPS)]}
 

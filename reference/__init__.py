@@ -1,6 +1,14 @@
 """The meaning of Relay in NumPy: the oracle for tests, and the evaluator of constants."""
 
-from stepwell.reference import elementwise, movement, quantized, reductions, windows  # noqa: F401
+from stepwell.reference import (  # noqa: F401
+    elementwise,
+    integer,
+    movement,
+    quantized,
+    reductions,
+    transformer,
+    windows,
+)
 from stepwell.reference.evaluate import (
     Weights,
     evaluate_op,

@@ -2,6 +2,7 @@
 
 from xdsl.ir import Dialect
 
+from stepwell.dialects.relay import integer, transformer
 from stepwell.dialects.relay.base import (
     FusionKind,
     RelayOp,
@@ -149,6 +150,8 @@ Relay = Dialect(
         TileConvOp,
         MaxPoolOp,
         AvgPoolOp,
+        *transformer.OPS,
+        *integer.OPS,
     ],
     [TensorType, IntsAttr],
 )

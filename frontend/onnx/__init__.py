@@ -1,6 +1,6 @@
 """ONNX to Relay."""
 
-from stepwell.frontend.onnx import elementwise, nn, reductions, resize, shapes  # noqa: F401
+from stepwell.frontend.onnx import elementwise, integer, nn, reductions, resize, shapes, transformer  # noqa: F401
 from stepwell.frontend.onnx.files import OnnxWeights, load_model, parse_model
 from stepwell.frontend.onnx.importer import import_model
 

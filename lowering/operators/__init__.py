@@ -1,6 +1,15 @@
 """The operator library: each Relay op as tensor expressions."""
 
-from stepwell.lowering.operators import elementwise, movement, quantized, reductions, tiles, windows  # noqa: F401
+from stepwell.lowering.operators import (  # noqa: F401
+    elementwise,
+    integer,
+    movement,
+    quantized,
+    reductions,
+    tiles,
+    transformer,
+    windows,
+)
 from stepwell.lowering.operators.stages import DEFINITIONS, Stages, Tensor
 
 __all__ = ["DEFINITIONS", "Stages", "Tensor"]

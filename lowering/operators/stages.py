@@ -112,7 +112,7 @@ class Stages(ScalarBuilder):
         name: str,
         shape: Sequence[Index],
         body: Callable[[Point], Scalar],
-        tag: Tag | None = None,
+        tag: str | None = None,
         axes: Sequence[str] = (),
     ) -> Tensor:
         block, point = _axes_block(axes or _numbered("i", len(shape)))
@@ -122,7 +122,7 @@ class Stages(ScalarBuilder):
         if not axes:
             _inherit_axis_names(block, tuple(shape))
         type_ = relay.TensorType(shape, element.dtype)
-        return self._insert(name, te.ComputeOp([type_], Region(block), tag=tag and tag.value))[0]
+        return self._insert(name, te.ComputeOp([type_], Region(block), tag=tag and str(tag)))[0]
 
     def reduce(
         self,
@@ -131,7 +131,7 @@ class Stages(ScalarBuilder):
         over: Sequence[Index],
         body: Callable[[Point, Point], Scalar],
         reducer: Reducer = SUM,
-        tag: Tag | None = None,
+        tag: str | None = None,
         axes: Sequence[str] = (),
     ) -> Tensor:
         return self.reduce_together(
@@ -153,7 +153,7 @@ class Stages(ScalarBuilder):
         body: Callable[[Point, Point], Sequence[Scalar]],
         identities: Sequence[Callable[[DType], float]],
         combine: Callable[[Sequence[Scalar], Sequence[Scalar]], Sequence[Scalar]],
-        tag: Tag | None = None,
+        tag: str | None = None,
         axes: Sequence[str] = (),
     ) -> list[Tensor]:
         """A reduction with several accumulators."""
@@ -174,7 +174,7 @@ class Stages(ScalarBuilder):
         initial = [
             number_attribute(f(t.dtype), t.dtype) for f, t in zip(identities, terms, strict=True)
         ]
-        op = te.ComputeOp(types, Region(block), over, initial, Region(combiner), tag and tag.value)
+        op = te.ComputeOp(types, Region(block), over, initial, Region(combiner), tag and str(tag))
         return self._insert(name, op)
 
     def _insert(self, name: str, op: te.ComputeOp) -> list[Tensor]:

@@ -14,9 +14,11 @@ from stepwell.dialects import te
 from stepwell.dialects.module import DEVICE, target_of
 from stepwell.dialects.relay.views import results_of
 from stepwell.lowering.operators.stages import Tag
+from stepwell.lowering.schedules import integer, transformer  # noqa: F401
 from stepwell.lowering.schedules.builder import Stage
 from stepwell.lowering.schedules.generic import schedule_alone, schedule_tiled
 from stepwell.lowering.schedules.products import schedule_conv, schedule_matmul
+from stepwell.lowering.schedules.registry import KERNEL_SCHEDULES
 from stepwell.lowering.schedules.vta import schedule_for_vta
 from stepwell.lowering.signatures import holds_stages
 from stepwell.passes.rewriting import rewrite
@@ -74,6 +76,9 @@ class ScheduleKernel(RewritePattern):
         if DEVICE in op.attributes and self.target.vta is not None:
             schedule_for_vta(op, schedule, self.target.vta)
             return
+        for tag in dict.fromkeys(op.tag.data for op in reversed(computes) if op.tag is not None):
+            if tag in KERNEL_SCHEDULES and KERNEL_SCHEDULES[tag](op, schedule, self.target):
+                return
         returned = {value.owner for value in results_of(op.body.block)}
         stored = []
         for compute in computes:
