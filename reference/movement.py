@@ -8,6 +8,7 @@ import numpy as np
 from stepwell.dialects import relay
 from stepwell.dialects.types import Array
 from stepwell.reference.evaluate import meaning
+from stepwell.support.errors import RunError
 
 
 @meaning(relay.ReshapeOp)
@@ -49,7 +50,10 @@ def _pad(op: relay.PadOp, x: Array, value: Array) -> Any:
 
 @meaning(relay.TakeOp)
 def _take(op: relay.TakeOp, x: Array, indices: Array) -> Any:
-    return np.take(x, indices, op.axis.data, mode="clip")
+    try:
+        return np.take(x, indices, op.axis.data, mode="raise" if op.checked else "clip")
+    except IndexError:
+        raise RunError(op.failure) from None
 
 
 def pack(x: Array, axes: Sequence[int], blocks: Sequence[int]) -> Array:

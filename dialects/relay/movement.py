@@ -4,10 +4,11 @@ from abc import ABC
 from collections.abc import Iterable, Sequence
 from typing import ClassVar
 
-from xdsl.dialects.builtin import IntAttr, StringAttr
+from xdsl.dialects.builtin import IntAttr, StringAttr, UnitAttr
 from xdsl.ir import SSAValue
-from xdsl.irdl import irdl_op_definition, operand_def, prop_def, var_operand_def
+from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def, var_operand_def
 
+from stepwell.dialects.locations import describe
 from stepwell.dialects.relay.base import (
     FusionKind,
     RelayOp,
@@ -178,15 +179,27 @@ class PadOp(MovementOp):
 
 @irdl_op_definition
 class TakeOp(MovementOp):
-    """Pick positions along `axis`, as `numpy.take` with `mode="clip"`."""
+    """Pick positions along `axis`, as `numpy.take` with `mode="clip"`.
+
+    With `checked`, a negative index counts from the end, and one outside the axis fails the run.
+    """
 
     name = "relay.take"
     input = operand_def(TensorType)
     indices = operand_def(TensorType)
     axis = prop_def(IntAttr)
+    checked = opt_prop_def(UnitAttr)
 
-    def __init__(self, input: SSAValue, indices: SSAValue, axis: int) -> None:
-        self._build([input, indices], axis=axis)
+    def __init__(
+        self, input: SSAValue, indices: SSAValue, axis: int, checked: bool = False
+    ) -> None:
+        self._build([input, indices], axis=axis, checked=checked)
+
+    @property
+    def failure(self) -> str:
+        """What a run reports when the check fails."""
+        size = self.input_types[0].shape[self.axis.data]
+        return f"{describe(self)}: an index is outside axis {self.axis.data} of {size} elements"
 
     def infer_type(self) -> TensorType:
         (source, indices), axis = self.input_types, self.axis.data

@@ -51,6 +51,10 @@ class Node:
         """Declare that these attributes cannot change the result here."""
         self.unread -= set(names)
 
+    def known(self, tensor: Tensor) -> Array | None:
+        """The value of an input, unless it depends on the model's input."""
+        return self._evaluate(tensor)
+
     def static(self, tensor: Tensor, role: str) -> Array:
         """The value of an input that must be known at compile time."""
         if (array := self._evaluate(tensor)) is None:

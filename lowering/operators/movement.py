@@ -2,10 +2,14 @@
 
 import itertools
 
-from stepwell.dialects import relay
+import numpy as np
+
+from stepwell.dialects import relay, tir
 from stepwell.dialects.tir.builder import Scalar
 from stepwell.lowering.operators.stages import Point, Stages, Tensor, defines, replaced
 from stepwell.support.index import Index, maximum, minimum, product, ravel, unravel, within
+
+_INT64 = np.dtype("int64")
 
 
 @defines(relay.ReshapeOp)
@@ -92,7 +96,13 @@ def _take(stages: Stages, op: relay.TakeOp, x: Tensor, indices: Tensor) -> Tenso
     axis, end = op.axis.data, op.axis.data + len(indices.shape)
 
     def element(at: Point) -> Scalar:
-        position = minimum(maximum(indices[at[axis:end]].as_index(), 0), x.shape[axis] - 1)
+        index = indices[at[axis:end]]
+        if op.checked:
+            index, size = index.astype(_INT64), stages.index_value(x.shape[axis], _INT64)
+            index = (index < 0).select(index + size, index)
+            stages.builder.insert(tir.CheckOp(((index >= 0) & (index < size)).value, op.failure))
+        # A run carries on after a failed check, so it too needs the clamp.
+        position = minimum(maximum(index.as_index(), 0), x.shape[axis] - 1)
         return x[*at[:axis], position, *at[end:]]
 
     return stages.define(op, element)
