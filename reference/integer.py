@@ -1,1 +1,50 @@
-"""Meanings."""
+"""The meaning of the packed products of integers."""
+
+from typing import Any
+
+import numpy as np
+from xdsl.ir import Block
+
+from stepwell.dialects import relay
+from stepwell.dialects.locations import describe
+from stepwell.dialects.relay.integer import DotConvOp, DotMatmulOp, NarrowOp
+from stepwell.dialects.types import Array
+from stepwell.reference.evaluate import evaluate_op, meaning
+from stepwell.reference.movement import pack, unpack
+from stepwell.reference.reductions import widening
+from stepwell.support.errors import ModelError
+from stepwell.targets.dots import NARROW
+
+
+@meaning(NarrowOp)
+def _narrow(op: NarrowOp | DotConvOp | DotMatmulOp, weight: Array) -> Array:
+    low, high = int(weight.min(initial=0)), int(weight.max(initial=0))
+    if max(-low, high) > NARROW:
+        raise ModelError(
+            f"{describe(op)}: the code was chosen for weights from {-NARROW} to {NARROW}, and "
+            f"these are from {low} to {high}; compile the model again with them"
+        )
+    return weight
+
+
+def _plain_weight(op: DotConvOp | DotMatmulOp, weight: Array) -> Array:
+    """As `[outputs, *kernel, inputs]`."""
+    blocks, *kernel, steps, lanes, group = weight.shape
+    checked = _narrow(op, weight) if op.narrow else weight
+    return np.moveaxis(checked, -2, 1).reshape(blocks * lanes, *kernel, steps * group)
+
+
+@meaning(DotConvOp)
+def _dot_conv(op: DotConvOp, x: Array, weight: Array) -> Array:
+    filters, groups = np.moveaxis(_plain_weight(op, weight), -1, 1), op.groups.data
+    plain = unpack(x, [1], (len(x), filters.shape[1] * groups, *x.shape[2:-1]))
+    data, kernel = Block(arg_types=[relay.TensorType(a.shape, "f8") for a in (plain, filters)]).args
+    conv = relay.ConvOp(data, kernel, op.windows, groups)
+    sums = widening(lambda *operands: evaluate_op(conv, operands), plain, filters)
+    return pack(sums, [1], [weight.shape[-2]])
+
+
+@meaning(DotMatmulOp)
+def _dot_matmul(op: DotMatmulOp, x: Array, weight: Array) -> Any:
+    sums = widening(np.matmul, x, _plain_weight(op, weight).T)
+    return sums.reshape(*x.shape[:-1], len(weight), weight.shape[-2])

@@ -12,7 +12,16 @@ from stepwell.support.errors import StepwellError, TargetError
 
 THREADS_VARIABLE = "STEPWELL_NUM_THREADS"
 _MOST_THREADS = 1024
-_LLVM_NAMES = {"pni": "sse3", "sse4_1": "sse4.1", "sse4_2": "sse4.2", "avx1.0": "avx"}
+_LLVM_NAMES = {
+    "pni": "sse3",
+    "sse4_1": "sse4.1",
+    "sse4_2": "sse4.2",
+    "avx1.0": "avx",
+    "avx512_vnni": "avx512vnni",
+    "avx_vnni": "avxvnni",
+    "asimd": "neon",
+    "asimddp": "dotprod",
+}
 
 
 def thread_count() -> int:
@@ -26,14 +35,14 @@ def thread_count() -> int:
 @functools.cache
 def cpu_features() -> frozenset[str]:
     """This processor's features, by LLVM's names."""
-    if host.architecture() == "aarch64":
-        return frozenset({"neon"})
+    if (host.architecture(), host.system()) == ("aarch64", "darwin"):
+        return frozenset({"neon", "dotprod"})  # every Mac with such a processor has both
     if host.system() == "darwin":
         command = ["/usr/sbin/sysctl", "-n", "machdep.cpu.features", "machdep.cpu.leaf7_features"]
         flags = subprocess.run(command, capture_output=True, text=True, check=False).stdout.lower()
     else:
         lines = Path("/proc/cpuinfo").read_text().splitlines()
-        flags = next((line for line in lines if line.startswith("flags")), "")
+        flags = next((line for line in lines if line.startswith(("flags", "Features"))), "")
     return frozenset(_LLVM_NAMES.get(flag, flag) for flag in flags.split())
 
 

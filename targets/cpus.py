@@ -23,8 +23,10 @@ PREREQUISITES: dict[str, dict[str, tuple[str, ...]]] = {
         "avx512vl": ("avx512f",),
         "avx512bw": ("avx512f",),
         "avx512dq": ("avx512f",),
+        "avx512vnni": ("avx512bw", "avx512vl"),
+        "avxvnni": ("avx2",),
     },
-    "aarch64": {"neon": ()},
+    "aarch64": {"neon": (), "dotprod": ("neon",)},
 }
 """For each architecture, its features by LLVM's names, and the features each one implies."""
 
@@ -41,7 +43,10 @@ class Processor:
 _SSE4 = ("sse4.2",)
 _AVX2 = ("avx2", "fma", "f16c", "bmi2")
 _AVX512 = ("avx512vl", "avx512bw", "avx512dq", "bmi2")
+_AVX2_VNNI = (*_AVX2, "avxvnni")
+_AVX512_VNNI = (*_AVX512, "avx512vnni")
 _NEON = ("neon",)
+_DOTPROD = ("dotprod",)
 
 
 def _family(names: str, processor: Processor) -> dict[str, Processor]:
@@ -54,26 +59,28 @@ PROCESSORS: dict[str, dict[str, Processor]] = {
         **_family("x86-64-v2 nehalem westmere", Processor(_SSE4)),
         **_family("sandybridge ivybridge", Processor(("avx",))),
         **_family("x86-64-v3 core-avx2 haswell broadwell skylake", Processor(_AVX2)),
-        **_family("alderlake raptorlake meteorlake", Processor(_AVX2, 48 * KIB, 1280 * KIB)),
+        **_family("alderlake raptorlake meteorlake", Processor(_AVX2_VNNI, 48 * KIB, 1280 * KIB)),
         **_family("znver1 znver2 znver3", Processor(_AVX2, 32 * KIB, 512 * KIB)),
+        **_family("x86-64-v4 skylake-avx512", Processor(_AVX512, 32 * KIB, 1024 * KIB)),
+        **_family("cascadelake cooperlake znver4", Processor(_AVX512_VNNI, 32 * KIB, 1024 * KIB)),
+        **_family("icelake-client rocketlake", Processor(_AVX512_VNNI, 48 * KIB, 512 * KIB)),
+        **_family("icelake-server tigerlake znver5", Processor(_AVX512_VNNI, 48 * KIB, 1024 * KIB)),
         **_family(
-            "x86-64-v4 skylake-avx512 cascadelake cooperlake znver4",
-            Processor(_AVX512, 32 * KIB, 1024 * KIB),
-        ),
-        **_family("icelake-client rocketlake", Processor(_AVX512, 48 * KIB, 512 * KIB)),
-        **_family("icelake-server tigerlake znver5", Processor(_AVX512, 48 * KIB, 1024 * KIB)),
-        **_family(
-            "sapphirerapids emeraldrapids graniterapids", Processor(_AVX512, 48 * KIB, 2048 * KIB)
+            "sapphirerapids emeraldrapids graniterapids",
+            Processor(_AVX512_VNNI, 48 * KIB, 2048 * KIB),
         ),
     },
     "aarch64": {
-        **_family("generic cortex-a53 cortex-a55 cortex-a72", Processor(_NEON)),
-        **_family("cortex-a76 cortex-a78", Processor(_NEON, 64 * KIB, 512 * KIB)),
+        **_family("generic cortex-a53 cortex-a72", Processor(_NEON)),
+        **_family("cortex-a55", Processor(_DOTPROD)),
+        **_family("cortex-a76 cortex-a78", Processor(_DOTPROD, 64 * KIB, 512 * KIB)),
         **_family(
             "neoverse-n1 neoverse-n2 neoverse-v1 neoverse-v2",
-            Processor(_NEON, 64 * KIB, 1024 * KIB),
+            Processor(_DOTPROD, 64 * KIB, 1024 * KIB),
         ),
-        **_family("apple-m1 apple-m2 apple-m3 apple-m4", Processor(_NEON, 128 * KIB, 2048 * KIB)),
+        **_family(
+            "apple-m1 apple-m2 apple-m3 apple-m4", Processor(_DOTPROD, 128 * KIB, 2048 * KIB)
+        ),
     },
 }
 

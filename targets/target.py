@@ -156,6 +156,8 @@ def _host_processor() -> cpus.Processor:
     if architecture == "x86_64":  # a virtual machine may hide some of its processor's features
         present = llvm.get_host_cpu_features()
         features = tuple(name for name in cpus.PREREQUISITES[architecture] if present.get(name))
+    elif host.system() == "linux":  # its processor may be one that has no row here
+        features = ("dotprod",) if llvm.get_host_cpu_features().get("dotprod") else ("neon",)
     return cpus.Processor(
         features, host.cache_bytes(1) or typical.l1_bytes, host.cache_bytes(2) or typical.l2_bytes
     )

@@ -15,7 +15,7 @@ SMALLEST_SCALE, LARGEST_SCALE = 2.0**-100, 2.0**100
 """Within these, no int8 times a scale underflows or overflows float32."""
 
 
-def _require_dtype(type_: TensorType, *dtypes: str) -> None:
+def require_dtype(type_: TensorType, *dtypes: str) -> None:
     require(type_.dtype.name in dtypes, f"takes {' or '.join(dtypes)} elements, not {type_.dtype}")
 
 
@@ -36,7 +36,7 @@ class ScaledOp(ElementwiseOp, ABC):
 
     def infer_type(self) -> TensorType:
         (source,), scale = self.input_types, self.scale.value.data
-        _require_dtype(source, *self.TAKES)
+        require_dtype(source, *self.TAKES)
         require(
             SMALLEST_SCALE <= scale <= LARGEST_SCALE,
             f"scale must be from 2^-100 to 2^100, not {scale}",
@@ -95,7 +95,7 @@ class RequantizeOp(ElementwiseOp):
 
     def infer_type(self) -> TensorType:
         for type_ in self.input_types:
-            _require_dtype(type_, "int32")
+            require_dtype(type_, "int32")
         low, high = self.low.data, self.high.data
         require(
             -128 <= low <= high <= 127,

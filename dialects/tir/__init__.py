@@ -4,6 +4,7 @@ from xdsl.ir import Dialect
 
 from stepwell.dialects.index_syntax import LANE
 from stepwell.dialects.tir.control import ForOp, IfOp, LaunchOp, LoopKind, YieldOp
+from stepwell.dialects.tir.dot import DotOp
 from stepwell.dialects.tir.effects import CallbackOp, CallExternOp, CheckOp
 from stepwell.dialects.tir.indexed import IndexedOp, IndicesAttr
 from stepwell.dialects.tir.memory import (
@@ -67,6 +68,7 @@ Tir = Dialect(
         SelectOp,
         CastOp,
         MulAddOp,
+        DotOp,
         BroadcastOp,
     ],
     [BufferType, IndicesAttr],
@@ -86,6 +88,7 @@ __all__ = [
     "CastOp",
     "CheckOp",
     "CmpOp",
+    "DotOp",
     "ForOp",
     "HeapAllocOp",
     "IfOp",

@@ -11,6 +11,7 @@ from stepwell.dialects import tir
 from stepwell.dialects.locations import describe
 from stepwell.dialects.tir.builder import constant_of
 from stepwell.dialects.types import element_of, is_float, lanes_of
+from stepwell.lowering.llvm.dots import emit_dot
 from stepwell.lowering.llvm.values import (
     INT32,
     broadcast,
@@ -88,6 +89,8 @@ def emit_arithmetic(
         return _compare(builder, op, operands)
     if isinstance(op, tir.CastOp):
         return _cast(builder, op, operands[0])
+    if isinstance(op, tir.DotOp):
+        return emit_dot(builder, op, operands)
     return None
 
 
