@@ -1,6 +1,15 @@
 """ONNX to Relay."""
 
-from stepwell.frontend.onnx import elementwise, integer, nn, reductions, resize, shapes, transformer  # noqa: F401
+from stepwell.frontend.onnx import (  # noqa: F401
+    elementwise,
+    integer,
+    microsoft,
+    nn,
+    reductions,
+    resize,
+    shapes,
+    transformer,
+)
 from stepwell.frontend.onnx.files import OnnxWeights, load_model, parse_model
 from stepwell.frontend.onnx.importer import import_model
 

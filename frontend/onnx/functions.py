@@ -5,7 +5,7 @@ from typing import Any
 
 import onnx
 
-from stepwell.frontend.onnx.node import find_converter
+from stepwell.frontend.onnx.node import FOREIGN_SCHEMAS, find_converter
 
 STANDARD_DOMAINS = ("", "ai.onnx")
 
@@ -13,7 +13,7 @@ STANDARD_DOMAINS = ("", "ai.onnx")
 def find_schema(node: onnx.NodeProto, opset: int) -> onnx.defs.OpSchema | None:
     if node.domain in STANDARD_DOMAINS and onnx.defs.has(node.op_type, opset):
         return onnx.defs.get_schema(node.op_type, opset)
-    return None
+    return FOREIGN_SCHEMAS.get((node.domain, node.op_type))
 
 
 def _version_for(opset: int, versions: Sequence[int]) -> int:

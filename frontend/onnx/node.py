@@ -93,6 +93,8 @@ Converter: TypeAlias = Callable[..., Tensor | Sequence[Tensor]]
 
 ConverterT = TypeVar("ConverterT", bound=Converter)
 CONVERTERS: dict[str, dict[int, Converter]] = {}
+FOREIGN_SCHEMAS: dict[tuple[str, str], onnx.defs.OpSchema] = {}
+"""By domain and name, those of the operators from outside the standard that have converters."""
 
 
 def converts(*op_types: str, since: int = 1) -> Callable[[ConverterT], ConverterT]:
