@@ -31,6 +31,7 @@ from stepwell.passes.relay.expand_conv_transpose import ExpandConvTransposePass
 from stepwell.passes.relay.fold_constants import FoldConstantsPass
 from stepwell.passes.relay.fold_scales import FoldScalesPass
 from stepwell.passes.relay.fuse_ops import FuseOpsPass
+from stepwell.passes.relay.integer_products import IntegerProductsPass
 from stepwell.passes.relay.lift_weights import LiftWeightsPass
 from stepwell.passes.relay.pack_layouts import PackLayoutsPass
 from stepwell.passes.relay.partition_vta import PartitionVtaPass
@@ -41,6 +42,7 @@ from stepwell.passes.relay.quantize.realize import QuantizePass
 from stepwell.passes.relay.quantize.settings import Quantization
 from stepwell.passes.relay.quantize.sink_dequantize import SinkDequantizePass
 from stepwell.passes.relay.simplify_inference import SimplifyInferencePass
+from stepwell.passes.relay.weight_values import WeightReadingPass
 from stepwell.passes.set_target import SetTargetPass
 from stepwell.passes.te.inline import InlinePass
 from stepwell.passes.tir.bind_symbols import BindSymbolsPass
@@ -94,6 +96,8 @@ class Step(NamedTuple):
         return "vta" in self.run.name.split("-")
 
 
+_TO_INTEGERS = Step(IntegerProductsPass())
+"""An accelerator has a scheme of its own, which `relay-calibrate` moves a quantised model to."""
 _TO_LAYERS = [
     Step(SimplifyInferencePass()),
     Step(FoldConstantsPass(), 1),
@@ -107,6 +111,7 @@ _TO_INT8 = [Step(CalibratePass()), Step(QuantizePass()), Step(SinkDequantizePass
 
 STEPS: dict[Level, Sequence[Step]] = {
     Level.FUSED: [
+        _TO_INTEGERS,  # before anything is folded into the weights
         *_TO_LAYERS,
         *_TO_INT8,
         Step(PartitionVtaPass()),
@@ -196,7 +201,7 @@ class Options:
     quantization: Quantization | None = None
     """None leaves the graph in float, unless the target is an accelerator."""
     weights: Weights = field(default_factory=dict, repr=False)
-    """For calibration, the one pass that reads their values."""
+    """For calibration, and for the passes that choose by their values."""
 
     def __post_init__(self) -> None:
         if self.target is not None:
@@ -225,7 +230,9 @@ class Options:
         return self.target is not None and parse_target(self.target).vta is not None
 
     def quantizing_passes(self) -> Iterator[ModulePass]:
-        """The passes from float Relay to quantised Relay; none without `quantization`."""
+        """The passes from float Relay to quantised Relay, whose results the rest must keep."""
+        if not self.is_for_vta:
+            yield _TO_INTEGERS.run
         if self.quantization is not None:
             calibration = Calibration(settings=self.quantization, weights=self.weights)
             for step in (*_TO_LAYERS, *_TO_INT8):
@@ -237,7 +244,7 @@ class Options:
         steps = STEPS[level]
         if level is Level.FUSED:
             yield from self.quantizing_passes()
-            rest = steps[len(_TO_LAYERS) + len(_TO_INT8) :]
+            rest = steps[steps.index(_TO_INT8[-1]) + 1 :]
             steps = rest if self.quantization else [*_TO_LAYERS, *rest]
         for run, from_level, otherwise in (s for s in steps if self.is_for_vta or not s.is_for_vta):
             if isinstance(run, CheckBoundsPass) and not self.check_bounds:
@@ -302,7 +309,10 @@ def run_pass(step: ModulePass, module: ModuleOp, options: Options, original: Mod
     for observer in options.observers:
         observer.before_pass(step, module)
     try:
-        step.apply(default_context(), module)
+        if isinstance(step, WeightReadingPass):
+            step.apply_with(module, options.weights)
+        else:
+            step.apply(default_context(), module)
     except Exception as error:
         if isinstance(error, StepwellError) or not ours:
             raise

@@ -2,4 +2,8 @@
 
 from xdsl.passes import ModulePass
 
-BEFORE: dict[str, list[tuple[ModulePass, int | None]]] = {}
+from stepwell.passes.relay.pack_dots import PackDotsPass
+
+BEFORE: dict[str, list[tuple[ModulePass, int | None]]] = {
+    "relay-pack-layouts": [(PackDotsPass(), 2)]
+}

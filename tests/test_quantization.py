@@ -288,4 +288,4 @@ def test_a_build_quantises_as_the_passes_alone_do():
     inputs = [normal(1, 3, 12, 12)]
     expected = reference.run_module(result, inputs, weights)
     assert_match(run_executable(built.load(), inputs), expected, tolerance=0)
-    assert {array.dtype.name for array in built.params.values()} == {"int8", "int32"}
+    assert {array.dtype.kind for array in built.params.values()} == {"i"}

@@ -37,6 +37,7 @@ from stepwell.lowering.pipelines import (
     lower,
 )
 from stepwell.passes.relay.quantize.calibrate import CalibratePass
+from stepwell.passes.relay.weight_values import WeightReadingPass
 from stepwell.reference import Weights
 from stepwell.support.errors import InputError, IRError, StepwellError, suggest
 from stepwell.support.files import read_bytes, refuse_overwriting, write_text
@@ -162,7 +163,10 @@ def _apply(
             for observer in observers:
                 observer.before_pass(step, module)
             bound = step.with_weights(weights) if isinstance(step, CalibratePass) else step
-            bound.apply(context, module)
+            if isinstance(bound, WeightReadingPass):
+                bound.apply_with(module, weights)
+            else:
+                bound.apply(context, module)
             for observer in observers:
                 observer.after_pass(step, module)
     except StepwellError:
