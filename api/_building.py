@@ -6,28 +6,29 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from stepwell import reference
 from stepwell._ir_module import weight_names
-from stepwell._pass_times import PassTimes, Timer
-from stepwell.dialects import relay, tir
+from stepwell._parameters import Parameters
+from stepwell._pass_times import CODE_GENERATION, PassTimes, Timer, format_times
+from stepwell._separately import Reuse, compile_separately
+from stepwell.dialects import relay
 from stepwell.dialects.module import entry_of, target_of
 from stepwell.dialects.types import Array
-from stepwell.lowering.llvm import codegen
-from stepwell.lowering.pipelines import Level, Observer, Options, lower, run_pass
+from stepwell.lowering.llvm.codegen import link_shared_library, object_code
+from stepwell.lowering.llvm.emit import native_op
+from stepwell.lowering.pipelines import Descent, Level, Observer, Options, run_pass
+from stepwell.lowering.separate import Recipe
 from stepwell.lowering.te_to_tir import TeToTirPass
 from stepwell.passes.relay.quantize.calibrate import Calibration
 from stepwell.passes.relay.quantize.errors import LayerError, layer_errors
 from stepwell.passes.relay.quantize.settings import Quantization
 from stepwell.runtime import archive
 from stepwell.runtime.executable import Executable
-from stepwell.runtime.library import Library, load_object
+from stepwell.runtime.library import Library, load_objects
 from stepwell.runtime.machine import check_can_run
-from stepwell.runtime.memory import allocate
-from stepwell.runtime.params import fingerprint
 from stepwell.support.errors import IRError, StepwellError
 from stepwell.support.files import PathLike
 from stepwell.targets.target import CpuTarget
@@ -37,17 +38,20 @@ from stepwell.targets.target import CpuTarget
 class Build:
     target: CpuTarget
     interface: dict[str, Any]
-    code: bytes
+    objects: list[bytes]
+    """The module's object file, and then one for each kernel that was compiled apart."""
     params: dict[str, Array]
     """Views of `param_memory`, which is laid out as the code expects."""
     param_memory: Array
     pass_times: PassTimes
     quantization_errors: Callable[[], list[LayerError]]
     """Measures them, which takes a few runs of the reference."""
+    reuse: Reuse | None
+    """None if the module was compiled whole."""
 
     def load_library(self) -> Library:
         check_can_run(self.interface["target"])
-        return load_object(self.code, self.interface["target"])
+        return load_objects(self.objects, self.interface["target"])
 
     def load(self) -> Executable:
         return Executable(self.interface, self.load_library(), self.param_memory)
@@ -58,25 +62,22 @@ class Build:
                 f"cannot write '{path}': code for VTA stays an object, to be linked to the "
                 "simulator or to a board's runtime; export a .tar"
             )
-        library = None if self.target.vta else codegen.link_shared_library(self.code, self.target)
+        library = None if self.target.vta else link_shared_library(self.objects, self.target)
         if as_library and library is None:
             raise StepwellError(
                 f"cannot write '{path}': no C compiler here can link for {self.target.triple}; "
                 "install one, or export a .tar, which needs none"
             )
-        name = archive.OBJECT if library is None else archive.SHARED_LIBRARY
-        archive.write_archive(
-            path, self.interface, name, library or self.code, self.params, as_library=as_library
-        )
+        code = archive.Code([library] if library else self.objects, is_linked=bool(library))
+        archive.write_archive(path, self.interface, code, self.params, as_library=as_library)
+
+    def report_times(self) -> str:
+        return format_times(self.pass_times) + (f"\n{self.reuse}" if self.reuse else "")
 
     def export(self, path: PathLike) -> None:
         if (suffix := Path(path).suffix) not in (".tar", ".so", ".dylib"):
             raise StepwellError(f"cannot export to '{path}': the name must end in .tar or .so")
         self.save(path, as_library=suffix != ".tar")
-
-
-def native_op(module: ModuleOp) -> tir.LlvmOp:
-    return next(op for op in module.ops if isinstance(op, tir.LlvmOp))
 
 
 class _CallResults(Observer):
@@ -125,38 +126,38 @@ def quantize_module(module: ModuleOp, weights: reference.Weights, options: Optio
         run_pass(step, module, options, original)
 
 
-def build(module: ModuleOp, weights: reference.Weights, options: Options) -> Build:
-    """Lowers `module` in place."""
-    timer, results, names = Timer(), _CallResults(), weight_names(module)
-    report = ErrorReport()
+def build(
+    module: ModuleOp, weights: reference.Weights, options: Options, *, whole: bool = False
+) -> Build:
+    """Lowers `module` in place. Kernels are compiled apart if they can be, unless `whole`."""
+    timer, results, report = Timer(), _CallResults(), ErrorReport()
+    names = weight_names(module)
     observers = timer.excluding([*options.observers, report, results])
-    lower(module, Level.LLVM, replace(options, observers=observers, weights=weights))
-    native, target = native_op(module), target_of(module)
+    descent = Descent(module, replace(options, observers=observers, weights=weights))
+    descent.go_to(Level.TE)
+    whole = whole or any(observer.looks_below_te() for observer in options.observers)
+    if not whole and (recipe := Recipe.of(descent)):
+        descent.options = replace(descent.options, observers=timer.excluding([results]))
+        objects, reuse = compile_separately(descent, recipe, timer)
+    else:
+        descent.go_to(Level.LLVM)
+        with timer.timing(CODE_GENERATION):
+            objects, reuse = [object_code(native_op(module).text.data, target_of(module))], None
     try:
-        interface = json.loads(native.interface.data)
-        memory, offsets = allocate(interface["memory"]["params"]), dict(interface["params"])
+        interface = json.loads(native_op(module).interface.data)
+        params = Parameters(interface)
         results.add_to(interface)
     except (ValueError, KeyError, TypeError):
         raise IRError("the interface of tir.llvm is not as emit-llvm wrote it") from None
     with timer.timing("(preparing parameters)"):
-        params = _place_params(module, weights, memory, offsets)
-        interface["weights"] = {n: fingerprint(weights[n]) for n in names if n in weights}
-        interface["prepared"] = {n: [a.dtype.str, list(a.shape)] for n, a in params.items()}
-    with timer.timing("(LLVM code generation)"):
-        code = codegen.object_code(native.text.data, target)
-    return Build(target, interface, code, params, memory, timer.times, report.measure)
-
-
-def _place_params(
-    module: ModuleOp, weights: reference.Weights, memory: Array, offsets: dict[str, int]
-) -> dict[str, Array]:
-    params = {}
-    for name, array in reference.prepared_params(module, weights):
-        if (offset := offsets.pop(name, None)) is not None:
-            if not 0 <= offset <= len(memory) - array.nbytes:
-                raise IRError(f"parameter '{name}' does not fit at byte {offset} of {len(memory)}")
-            params[name] = np.ndarray(array.shape, array.dtype, memory.data, offset)
-            params[name][...] = array
-    if offsets:
-        raise IRError(f"relay.prepare does not define parameter '{min(offsets)}'")
-    return params
+        interface |= params.prepare(module, weights, names, options.jobs)
+    return Build(
+        target_of(module),
+        interface,
+        objects,
+        params.arrays,
+        params.memory,
+        timer.times,
+        report.measure,
+        reuse,
+    )

@@ -83,8 +83,9 @@ class BuiltFunction(Function):
         if (fmt := fmt or Path(file_name).suffix[1:]) not in ("o", "obj"):
             write_text(file_name, self.get_source(fmt or "?"))
             return
+        (code,) = self._built.objects
         with atomic_write(file_name) as stream:
-            stream.write(self._built.code)
+            stream.write(code)
 
     def export_library(self, file_name: PathLike) -> None:
         """Write a shared library (.so) or an archive (.tar), which `runtime.load_module` reads."""
@@ -114,6 +115,6 @@ def build(
                 f"the module was lowered for '{target_of(module).text}', not for '{chosen}'; "
                 "build from the schedule"
             )
-    options, snapshots = PassContext.current()._options(text), Snapshots()
+    snapshots = Snapshots(options := PassContext.current()._options(text))
     options = dataclasses.replace(options, observers=(*options.observers, snapshots))
-    return BuiltFunction(_building.build(module, {}, options), snapshots)
+    return BuiltFunction(_building.build(module, {}, options, whole=True), snapshots)

@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from io import StringIO
+from typing import Any
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
@@ -26,14 +27,17 @@ _ASM_CONSTANT = re.compile(
 )
 
 
+def calls_of(interface: Mapping[str, Any]) -> Calls:
+    if "arguments" in interface:
+        return [(interface["name"], [])]
+    return [(call["kernel"], call["nodes"]) for call in interface["graph"]]
+
+
 def calls_in(module: ModuleOp) -> Calls:
     """Layers may share a kernel, so only its calls know all of its nodes."""
     for op in module.ops:
         if isinstance(op, tir.LlvmOp):
-            interface = json.loads(op.interface.data)
-            if "arguments" in interface:
-                return [(interface["name"], [])]
-            return [(call["kernel"], call["nodes"]) for call in interface["graph"]]
+            return calls_of(json.loads(op.interface.data))
     calls: Calls = []
     for function in public_functions(module):
         if ARGUMENTS in function.attributes:

@@ -1,7 +1,7 @@
 """How long each pass takes."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from xdsl.dialects.builtin import ModuleOp
@@ -11,6 +11,7 @@ from stepwell.lowering.pipelines import Observer
 
 PassTimes = list[tuple[str, float]]
 """Each pass's name and seconds, in the order that they ended."""
+CODE_GENERATION = "(LLVM code generation)"
 
 
 class Timer(Observer):
@@ -27,6 +28,12 @@ class Timer(Observer):
     def excluding(self, observers: Iterable[Observer]) -> tuple[Observer, ...]:
         """The observers, and this timer placed so that their work is not counted."""
         return (_Stop(self), *observers, _Start(self))
+
+    def add_to_last(self, seconds: Sequence[float]) -> None:
+        """Count the same work as the last rows', done elsewhere."""
+        for row, more in enumerate(seconds, len(self.times) - len(seconds)):
+            name, own = self.times[row]
+            self.times[row] = name, own + more
 
     @contextmanager
     def timing(self, name: str) -> Iterator[None]:

@@ -3,15 +3,16 @@
 import functools
 import json
 from collections.abc import Callable
+from dataclasses import replace
 
 from xdsl.dialects.builtin import ModuleOp
 
 from stepwell import _kernels
-from stepwell._building import native_op
 from stepwell.dialects.module import target_of
 from stepwell.dialects.text import print_module
 from stepwell.lowering.llvm.codegen import assembly
-from stepwell.lowering.pipelines import Level, Observer, level_of
+from stepwell.lowering.llvm.emit import native_op
+from stepwell.lowering.pipelines import Descent, Level, Observer, Options, level_of
 from stepwell.support.errors import StepwellError, suggest
 from stepwell.support.files import write_text
 
@@ -84,21 +85,36 @@ class KernelFilter:
 
 
 class Snapshots(Observer):
-    """Keeps a copy of the module at each level, which costs far less than printing it."""
+    """Keeps a copy of the module at each level, which costs far less than printing it.
 
-    def __init__(self) -> None:
-        self.modules: dict[Level, ModuleOp] = {}
+    If the build compiles its kernels apart, the levels below TE are made when first asked for.
+    """
+
+    def __init__(self, options: Options) -> None:
+        self._options = replace(options, observers=())
+        self._modules: dict[Level, ModuleOp] = {}
+
+    def looks_below_te(self) -> bool:
+        return False
 
     def at_level(self, level: Level, module: ModuleOp) -> None:
-        self.modules[level] = module.clone()
+        self._modules[level] = module.clone()
+
+    def _at(self, level: Level) -> ModuleOp:
+        if level not in self._modules:
+            options = replace(self._options, observers=(self,))
+            Descent(self._modules[Level.TE].clone(), options, Level.TE).go_to(Level.LLVM)
+        return self._modules[level]
 
     def source(self, fmt: str, kernel: str | None) -> str:
         fmt = {"": "ll", "s": "asm"}.get(fmt, fmt)
-        known = [name for name, level in FORMATS.items() if level in self.modules]
-        if fmt not in known:
+        levels = set(self._modules)
+        if Level.TE in levels:
+            levels |= {Level.TIR, Level.LOW_TIR, Level.LLVM}
+        if fmt not in (known := [name for name, level in FORMATS.items() if level in levels]):
             raise StepwellError(f"there is no source in format '{fmt}'" + suggest(fmt, known))
-        calls = _kernels.calls_in(self.modules[Level.LLVM])
-        return source(self.modules[FORMATS[fmt]], fmt, kernel, calls)
+        module = self._at(FORMATS[fmt])
+        return source(module, fmt, kernel, _kernels.calls_in(self._modules[max(self._modules)]))
 
 
 class Dumper(Observer):
@@ -110,6 +126,9 @@ class Dumper(Observer):
                 raise StepwellError(f"unknown --dump-code format '{fmt}'" + suggest(fmt, FORMATS))
         self._formats, self._filter = formats, KernelFilter(kernel)
         self.paths = {f: f"{stem}.{f}" + ".mlir" * (FORMATS[f] is not Level.LLVM) for f in formats}
+
+    def looks_below_te(self) -> bool:
+        return any(FORMATS[fmt] > Level.TE for fmt in self._formats)
 
     def check_reachable(self, module: ModuleOp, name: str) -> None:
         for fmt in self._formats:

@@ -62,6 +62,9 @@ class PassPrintingInstrument(Observer):
             if name not in known:
                 raise StepwellError(f"unknown pass '{name}'" + suggest(name, known))
 
+    def looks_below_te(self) -> bool:
+        return bool(self._all_names())
+
     def before_pass(self, step: ModulePass, module: ModuleOp) -> None:
         self._print("before", step.name, module)
 

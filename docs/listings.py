@@ -15,11 +15,11 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.printer import Printer
 
-from stepwell._building import native_op
 from stepwell.dialects import relay, te, tir
 from stepwell.dialects.module import entry_of, functions, target_of
 from stepwell.frontend.onnx import OnnxWeights, import_model
 from stepwell.lowering.llvm.codegen import assembly
+from stepwell.lowering.llvm.emit import native_op
 from stepwell.lowering.pipelines import Level, Options, lower
 
 TARGET = "llvm -mtriple=x86_64-linux-gnu -mcpu=haswell"

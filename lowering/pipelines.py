@@ -187,6 +187,10 @@ class Observer:
     def at_level(self, level: Level, module: ModuleOp) -> None:
         """Called for the level that the module starts at, and for each that it reaches."""
 
+    def looks_below_te(self) -> bool:
+        """If no observer does, a build may tell them nothing more, and compile kernels apart."""
+        return True
+
 
 @dataclass(frozen=True)
 class Options:
@@ -202,12 +206,18 @@ class Options:
     """None leaves the graph in float, unless the target is an accelerator."""
     weights: Weights = field(default_factory=dict, repr=False)
     """For calibration, and for the passes that choose by their values."""
+    cache: bool = field(default=True, repr=False)
+    """Whether a build may use the user's kernel cache."""
+    jobs: int | None = field(default=None, repr=False)
+    """The most cores that a build may use; by default all."""
 
     def __post_init__(self) -> None:
         if self.target is not None:
             parse_target(self.target)
         if self.opt_level not in range(4):
             raise StepwellError(f"the optimisation level must be 0 to 3, not {self.opt_level!r}")
+        if self.jobs is not None and self.jobs < 1:
+            raise StepwellError(f"the number of jobs must be at least 1, not {self.jobs}")
         optional = {step.run.name for step in _ALL_STEPS if step.from_level is not None}
         for name in sorted(self.disabled - optional):
             if name in PASSES:
@@ -283,24 +293,45 @@ def _is_above_low_tir(op: Operation) -> bool:
     return is_parallel_loop(op) or op.dialect_name() == "vta"
 
 
+class Descent:
+    """A module on its way down from whatever level it is at. It is lowered in place."""
+
+    def __init__(self, module: ModuleOp, options: Options, level: Level | None = None) -> None:
+        self.module, self.options = module, options.for_module(module)
+        self.level, self._original = level or level_of(module), module.clone()
+        if (target := self.options.target) is not None:
+            if self.level is Level.LLVM and parse_target(target) != target_of(module):
+                raise TargetError(f"the module is already LLVM IR for '{target_of(module).text}'")
+            SetTargetPass(target).apply(default_context(), module)
+        self._check_vta(self.level)
+        if options.check_bounds and self.level > Level.VTA:
+            raise IRError("bounds can be checked only from TIR or above, and this module is lower")
+        self._announce()
+
+    def go_to(self, until: Level) -> None:
+        self._check_vta(until)
+        while self.level < until:
+            self.level = Level(self.level + 1)
+            for step in self.options.passes_to(self.level):
+                run_pass(step, self.module, self.options, self._original)
+            self._announce()
+
+    def _check_vta(self, level: Level) -> None:
+        if level is Level.VTA and not self.options.is_for_vta:
+            found = target_of(self.module).text
+            raise TargetError(f"the vta level needs the target vta, not '{found}'")
+
+    def _announce(self) -> None:
+        if self.options.is_for_vta or self.level is not Level.VTA:
+            for observer in self.options.observers:
+                observer.at_level(self.level, self.module)
+
+
 def lower(module: ModuleOp, until: Level, options: Options) -> None:
     """Take the module from whatever level it is at to `until`."""
     if until is Level.VTA and options.target is None and TARGET not in module.attributes:
         options = replace(options, target="vta")
-    start, original, options = level_of(module), module.clone(), options.for_module(module)
-    if options.target is not None:
-        if start is Level.LLVM and parse_target(options.target) != target_of(module):
-            raise TargetError(f"the module is already LLVM IR for '{target_of(module).text}'")
-        SetTargetPass(options.target).apply(default_context(), module)
-    if Level.VTA in (start, until) and not options.is_for_vta:
-        raise TargetError(f"the vta level needs the target vta, not '{target_of(module).text}'")
-    if options.check_bounds and start > Level.VTA:
-        raise IRError("bounds can be checked only from TIR or above, and this module is lower")
-    for level in map(Level, range(start, until + 1)):
-        for step in options.passes_to(level) if level > start else ():
-            run_pass(step, module, options, original)
-        for observer in options.observers if options.is_for_vta or level != Level.VTA else ():
-            observer.at_level(level, module)
+    Descent(module, options).go_to(until)
 
 
 def run_pass(step: ModulePass, module: ModuleOp, options: Options, original: ModuleOp) -> None:

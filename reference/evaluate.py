@@ -60,9 +60,34 @@ def prepared_params(module: ModuleOp, weights: Weights) -> Iterator[tuple[str, A
     """The parameters that the module's `relay.prepare` defines, one at a time to save memory."""
     for prepare in module.ops:
         if isinstance(prepare, relay.PrepareOp):
-            for op, arrays in _run_block(prepare.body.block, [], weights, {}):
-                if isinstance(op, relay.DefineParamOp):
-                    yield op.key.data, arrays[0]
+            yield from run_preparation(list(prepare.body.block.ops), weights)
+
+
+def run_preparation(ops: Sequence[Operation], weights: Weights) -> Iterator[tuple[str, Array]]:
+    """The parameters that these ops of `relay.prepare` define."""
+    for op, arrays in _run_ops(ops, {}, {}, weights, {}):
+        if isinstance(op, relay.DefineParamOp):
+            yield op.key.data, arrays[0]
+
+
+def independent_preparations(module: ModuleOp) -> list[list[Operation]]:
+    """The ops of `relay.prepare`, in parts that share only constants, and so can run at once."""
+    prepares = (op for op in module.ops if isinstance(op, relay.PrepareOp))
+    order = {op: k for k, op in enumerate(op for p in prepares for op in p.body.block.ops)}
+    parts, seen = [], set[Operation]()
+    for first in order:
+        if first in seen or not isinstance(first, relay.DefineParamOp):
+            continue
+        part, pending = set[Operation](), list[Any]([first])
+        while pending:
+            if (op := pending.pop()) not in part:
+                part.add(op)
+                if not isinstance(op, relay.ConstantOp):
+                    pending += [operand.owner for operand in op.operands]
+                    pending += [use.operation for result in op.results for use in result.uses]
+        seen |= part
+        parts.append(sorted(part, key=order.__getitem__))
+    return parts
 
 
 def run_module(module: ModuleOp, inputs: Sequence[Array], weights: Weights) -> list[Array]:
@@ -79,19 +104,24 @@ def evaluator(module: ModuleOp, weights: Weights) -> Callable[[Sequence[Array]],
 def _call(
     function: func.FuncOp, arguments: Sequence[Array], weights: Weights, params: Weights
 ) -> list[Array]:
-    ((_, results),) = _run_block(function.body.block, arguments, weights, params)
+    block = function.body.block
+    given = [relay.TensorType(array.shape, array.dtype) for array in arguments]
+    symbols = relay.bind_symbols(block.arg_types, given)
+    arrays: dict[SSAValue, Array] = dict(zip(block.args, arguments, strict=True))
+    ((_, results),) = _run_ops(list(block.ops), arrays, symbols, weights, params)
     return results
 
 
-def _run_block(
-    block: Block, arguments: Sequence[Array], weights: Weights, params: Weights
+def _run_ops(
+    ops: Sequence[Operation],
+    arrays: dict[SSAValue, Array],
+    symbols: Mapping[str, Index],
+    weights: Weights,
+    params: Weights,
 ) -> Iterator[tuple[Operation, list[Array]]]:
-    """Yield each op that hands values out of the block, with those values."""
-    arrays: dict[SSAValue, Array] = dict(zip(block.args, arguments, strict=True))
-    given = [relay.TensorType(array.shape, array.dtype) for array in arguments]
-    symbols = relay.bind_symbols(block.arg_types, given)
-    uses_left = Counter(operand for op in block.ops for operand in op.operands)
-    for op in block.ops:
+    """Yield each op that hands values out of its block, with those values."""
+    uses_left = Counter(operand for op in ops for operand in op.operands)
+    for op in ops:
         operands = [arrays[operand] for operand in op.operands]
         results = []
         if isinstance(op, func.ReturnOp | relay.DefineParamOp):

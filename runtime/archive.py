@@ -1,4 +1,4 @@
-"""The archive: a tar file of `mod.json`, `mod.so` or `mod.o`, and `mod.params`.
+"""The archive: a tar file of `mod.json`, `mod.so` or object files, and `mod.params`.
 
 The manifest holds a checksum of each other member and of itself, and all are checked before any
 code is loaded. They detect damage, not malice: an archive is a program.
@@ -7,14 +7,16 @@ code is loaded. They detect damage, not malice: an archive is a program.
 import hashlib
 import io
 import json
+import os
 import struct
 import tarfile
 import zlib
-from collections.abc import Mapping
-from typing import IO, Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import IO, Any, NamedTuple, cast
 
+from stepwell.runtime import param_file
 from stepwell.runtime.executable import Array, Executable
-from stepwell.runtime.library import Library, load_object, load_shared_library
+from stepwell.runtime.library import Library, load_objects, load_shared_library
 from stepwell.runtime.machine import check_can_run
 from stepwell.runtime.memory import allocate
 from stepwell.support.errors import ArchiveError
@@ -22,7 +24,6 @@ from stepwell.support.files import PathLike, atomic_write, open_for_reading, rea
 from stepwell.support.formats import ARCHIVE_FORMAT, INTERFACE_MARKER
 
 MANIFEST, PARAMS, SHARED_LIBRARY, OBJECT = "mod.json", "mod.params", "mod.so", "mod.o"
-_CHUNK = 1 << 20
 _NATIVE_MAGIC = (b"\x7fELF", b"\xcf\xfa\xed\xfe")
 _FOOTER, _FOOTER_MAGIC = struct.Struct("<Q8s"), b"stepwell"
 """The end of an exported shared library: where its archive starts."""
@@ -49,33 +50,49 @@ class Package(NamedTuple):
     params: Array
 
 
+class Code(NamedTuple):
+    """One shared library, or else object files, of which the first has the entry."""
+
+    files: Sequence[bytes]
+    is_linked: bool
+
+    @property
+    def names(self) -> list[str]:
+        kernels = (f"kernel-{number}.o" for number in range(1, len(self.files)))
+        return [SHARED_LIBRARY] if self.is_linked else [OBJECT, *kernels]
+
+
 def write_archive(
     path: PathLike,
     interface: Mapping[str, Any],
-    code_name: str,
-    code: bytes,
+    code: Code,
     params: Mapping[str, Array],
     *,
     as_library: bool = False,
 ) -> None:
     """With `as_library`, the file is the shared library itself, with the archive after it."""
-    import safetensors.numpy
-
-    members = {code_name: code, PARAMS: safetensors.numpy.save(dict(params))}
+    files, pieces = dict(zip(code.names, code.files, strict=True)), param_file.pieces_of(params)
     manifest = {"format": ARCHIVE_FORMAT, **interface}
-    manifest["files"] = {name: _digest(content) for name, content in members.items()}
+    manifest["files"] = {name: _digest(content) for name, content in files.items()}
+    manifest["files"][PARAMS] = param_file.checksum(pieces)
     manifest["sha256"] = _own_digest(manifest)
     with atomic_write(path) as stream:
-        stream.write(code if as_library else b"")
-        with tarfile.open(fileobj=stream, mode="w|", bufsize=_CHUNK) as tar:
-            for name, content in {
-                MANIFEST: json.dumps(manifest, indent=1).encode(),
-                **members,
-            }.items():
-                member = tarfile.TarInfo(name)
-                member.size = len(content)
-                tar.addfile(member, io.BytesIO(content))
-        stream.write(_FOOTER.pack(len(code), _FOOTER_MAGIC) if as_library else b"")
+        start = stream.write(code.files[0] if as_library else b"")
+        for name, content in {MANIFEST: json.dumps(manifest, indent=1).encode(), **files}.items():
+            _write_member(stream, name, [memoryview(content)])
+        _write_member(stream, PARAMS, pieces)
+        stream.write(bytes(2 * tarfile.BLOCKSIZE))
+        stream.write(_FOOTER.pack(start, _FOOTER_MAGIC) if as_library else b"")
+
+
+def _write_member(stream: IO[bytes], name: str, pieces: Sequence[memoryview]) -> None:
+    """`TarFile` would copy the content twice on its way."""
+    member = tarfile.TarInfo(name)
+    member.size = sum(map(len, pieces))
+    stream.write(member.tobuf())
+    for piece in pieces:
+        stream.write(piece)
+    stream.write(bytes(-member.size % tarfile.BLOCKSIZE))
 
 
 def read_archive(path: PathLike) -> Executable:
@@ -100,7 +117,10 @@ def read_package(path: PathLike) -> Package:
                 f"'{path}' {state}; an archive comes from `stepwell compile`"
             ) from None
         try:
-            return _read_members(tar, path)
+            manifest = _read_manifest(tar, path)
+            check_can_run(manifest["target"])
+            code, params = _read_code(tar, manifest), _read_params(tar, manifest)
+            return Package(manifest, _load_code(code, manifest, path), params)
         except (_Damaged, tarfile.TarError, EOFError, OSError, zlib.error) as error:
             raise ArchiveError(f"archive '{path}' is damaged: {error}; compile it again") from None
         except (ValueError, KeyError, TypeError, AttributeError):
@@ -121,50 +141,34 @@ def _read_bare_function(path: PathLike) -> Package:
             f"'{path}' is native code that Stepwell did not build, or is damaged"
         ) from None
     linked = not str(path).endswith(".o")
-    return Package(manifest, _load_code(code, linked, manifest, path), allocate(0))
+    return Package(manifest, _load_code(Code([code], linked), manifest, path), allocate(0))
 
 
-def _load_code(code: bytes, linked: bool, manifest: Mapping[str, Any], path: PathLike) -> Library:
-    if not linked:
-        return load_object(code, manifest["target"])
+def _load_code(code: Code, manifest: Mapping[str, Any], path: PathLike) -> Library:
+    if not code.is_linked:
+        return load_objects(code.files, manifest["target"])
     if "vta" in manifest["target"]:
         raise ArchiveError(
             f"'{path}' is a shared library, which cannot be linked to the VTA simulator; "
             "load the .o or a .tar"
         )
-    return load_shared_library(code)
+    return load_shared_library(code.files[0])
 
 
 def _check_version(manifest: Mapping[str, Any], path: PathLike) -> None:
-    if manifest["format"] != ARCHIVE_FORMAT:
+    if manifest["format"] not in range(1, ARCHIVE_FORMAT + 1):
         raise ArchiveError(
             f"archive '{path}' has format version {manifest['format']}, and this Stepwell reads "
-            f"version {ARCHIVE_FORMAT}; upgrade Stepwell"
+            f"versions 1 to {ARCHIVE_FORMAT}; upgrade Stepwell"
         )
 
 
-def _member(tar: tarfile.TarFile, name: str) -> IO[bytes]:
+def _member(tar: tarfile.TarFile, name: str) -> tuple[tarfile.TarInfo, IO[bytes]]:
     for member in tar:
         if member.isfile() and member.name.removeprefix("./") == name:
             if (stream := tar.extractfile(member)) is not None:
-                return stream
+                return member, stream
     raise _Damaged(f"it has no {name}")
-
-
-def _read_members(tar: tarfile.TarFile, path: PathLike) -> Package:
-    manifest = json.load(_member(tar, MANIFEST))
-    if "format" not in manifest and "nodes" in manifest:
-        raise ArchiveError(
-            f"'{path}' was made by TVM; compile the model again with `stepwell compile`"
-        )
-    _check_version(manifest, path)
-    _check(MANIFEST, _own_digest(manifest), manifest["sha256"])
-    check_can_run(manifest["target"])
-    code_name = SHARED_LIBRARY if SHARED_LIBRARY in manifest["files"] else OBJECT
-    code = _member(tar, code_name).read()
-    _check(code_name, _digest(code), manifest["files"][code_name])
-    params = _read_params(_member(tar, PARAMS), manifest)
-    return Package(manifest, _load_code(code, code_name == SHARED_LIBRARY, manifest, path), params)
 
 
 def _check(name: str, found: str, expected: str) -> None:
@@ -172,21 +176,38 @@ def _check(name: str, found: str, expected: str) -> None:
         raise _Damaged(f"{name} does not match its checksum")
 
 
-def _read_params(stream: IO[bytes], manifest: Mapping[str, Any]) -> Array:
-    """Read the safetensors file straight into place; its own library would hold two more copies."""
-    digest = hashlib.sha256()
+def _read_manifest(tar: tarfile.TarFile, path: PathLike) -> dict[str, Any]:
+    manifest: dict[str, Any] = json.load(_member(tar, MANIFEST)[1])
+    if "format" not in manifest and "nodes" in manifest:
+        raise ArchiveError(
+            f"'{path}' was made by TVM; compile the model again with `stepwell compile`"
+        )
+    _check_version(manifest, path)
+    _check(MANIFEST, _own_digest(manifest), manifest["sha256"])
+    return manifest
 
-    def read(count: int) -> bytes:
-        digest.update(content := stream.read(count))
-        return content
 
-    header = json.loads(read(min(int.from_bytes(read(8), "little"), 1 << 30)))
-    params = allocate(manifest["memory"]["params"])
-    extents = sorted((entry["data_offsets"], name) for name, entry in header.items())
-    for (begin, end), name in extents:
-        place = params.data[manifest["params"][name] :][: end - begin]
-        for start in range(0, len(place), _CHUNK):
-            place[start : start + _CHUNK] = read(min(_CHUNK, len(place) - start))
-    read(-1)
-    _check(PARAMS, digest.hexdigest(), manifest["files"][PARAMS])
+def _read_code(tar: tarfile.TarFile, manifest: Mapping[str, Any]) -> Code:
+    files = {name: _member(tar, name)[1].read() for name in manifest["files"] if name != PARAMS}
+    for name, content in files.items():
+        _check(name, _digest(content), manifest["files"][name])
+    return Code(list(files.values()), SHARED_LIBRARY in files)
+
+
+def _read_params(tar: tarfile.TarFile, manifest: Mapping[str, Any]) -> Array:
+    (member, stream), file = _member(tar, PARAMS), tar.fileobj
+    plain = isinstance(file, io.BufferedReader) and not member.issparse()
+    descriptor = cast(IO[bytes], file).fileno() if plain else None
+
+    def read_at(place: memoryview, offset: int) -> None:
+        if descriptor is None:  # someone has compressed the archive
+            stream.seek(offset)
+            count = cast(io.BufferedReader, stream).readinto(place)
+        else:
+            count = os.preadv(descriptor, [place], member.offset_data + offset)
+        if count < len(place):
+            raise EOFError("unexpected end of data")
+
+    params, checksum = param_file.read(read_at, member.size, manifest, in_order=not plain)
+    _check(PARAMS, checksum, manifest["files"][PARAMS])
     return params

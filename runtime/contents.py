@@ -1,10 +1,10 @@
 """Reading what an archive holds without loading its code, so for any platform."""
 
-import hashlib
 import io
 import json
 import tarfile
 import zlib
+from collections.abc import Sequence
 from typing import IO, Any, NamedTuple
 
 from stepwell.runtime import archive
@@ -26,7 +26,7 @@ def read_contents(path: PathLike) -> Contents:
     with open_for_reading(path, ArchiveError) as stream:
         try:
             manifest, name, code = _read(stream, path)
-            return Contents(manifest, name, len(code), imported_symbols(code))
+            return Contents(manifest, name, sum(map(len, code)), imported_symbols(*code))
         except archive._Damaged as error:
             raise ArchiveError(f"archive '{path}' is damaged: {error}; compile it again") from None
         except (
@@ -38,7 +38,7 @@ def read_contents(path: PathLike) -> Contents:
             ) from None
 
 
-def _read(stream: IO[bytes], path: PathLike) -> tuple[dict[str, Any], str, bytes]:
+def _read(stream: IO[bytes], path: PathLike) -> tuple[dict[str, Any], str, Sequence[bytes]]:
     native, start = stream.read(4) in archive._NATIVE_MAGIC, 0
     if native:
         stream.seek(-archive._FOOTER.size, io.SEEK_END)
@@ -48,17 +48,11 @@ def _read(stream: IO[bytes], path: PathLike) -> tuple[dict[str, Any], str, bytes
             code = stream.read()
             manifest = json.loads(code.partition(INTERFACE_MARKER)[2].partition(b"\0")[0])
             archive._check_version(manifest, path)
-            return manifest, "native code", code
+            return manifest, "native code", [code]
     stream.seek(start)
     with tarfile.open(fileobj=stream, mode="r:" if native else "r") as tar:
-        manifest = json.load(archive._member(tar, archive.MANIFEST))
-        archive._check_version(manifest, path)
-        archive._check(archive.MANIFEST, archive._own_digest(manifest), manifest["sha256"])
-        for name, expected in manifest["files"].items():
-            digest, member = hashlib.sha256(), archive._member(tar, name)
-            while chunk := member.read(1 << 20):
-                digest.update(chunk)
-            archive._check(name, digest.hexdigest(), expected)
-        linked = archive.SHARED_LIBRARY in manifest["files"]
-        name = archive.SHARED_LIBRARY if linked else archive.OBJECT
-        return manifest, name, archive._member(tar, name).read()
+        manifest = archive._read_manifest(tar, path)
+        archive._read_params(tar, manifest)
+        files = archive._read_code(tar, manifest)
+    first, *kernels = files.names
+    return manifest, first + f" and {len(kernels)} more" * bool(kernels), files.files

@@ -5,7 +5,7 @@ import functools
 import itertools
 import tempfile
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -64,11 +64,13 @@ def _jit() -> Any:
     return llvm.create_lljit_compiler()
 
 
-def load_object(code: bytes, target: Mapping[str, Any]) -> Library:
-    """Link an object file in memory, with LLVM's JIT linker, to the device that it may drive."""
+def load_objects(objects: Sequence[bytes], target: Mapping[str, Any]) -> Library:
+    """Link object files in memory, with LLVM's JIT linker, to the device that they may drive."""
     import llvmlite.binding as llvm
 
-    builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+    builder = llvm.JITLibraryBuilder().add_current_process()
+    for code in objects:
+        builder.add_object_img(code)
     accelerator = vta_driver().connect(target["vta"]) if "vta" in target else None
     for name, address in accelerator.symbols.items() if accelerator else ():
         builder.import_symbol(name, address)

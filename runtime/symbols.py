@@ -3,17 +3,24 @@
 import struct
 from collections.abc import Iterator
 
-_SHT_SYMTAB, _SHT_DYNSYM, _STB_WEAK = 2, 11, 2
-_LC_SYMTAB, _N_UNDEFINED_EXTERNAL = 2, 1
+_SHT_SYMTAB, _SHT_DYNSYM, _STB_GLOBAL = 2, 11, 1
+_LC_SYMTAB, _N_EXTERNAL = 2, 1
 
 
-def imported_symbols(code: bytes) -> list[str]:
+def imported_symbols(*files: bytes) -> list[str]:
     """Those that must be found for the code to load. Raises ValueError if it cannot be read."""
+    symbols = [symbol for code in files for symbol in _symbols(code)]
+    defined = {name for name, is_defined in symbols if is_defined}
+    return sorted({name for name, _ in symbols} - defined)
+
+
+def _symbols(code: bytes) -> list[tuple[str, bool]]:
+    """Each one that files share, and whether this one defines it."""
     try:
         if code.startswith(b"\x7fELF\x02\x01"):
-            return sorted(set(_elf_imports(code)))
+            return list(_elf_symbols(code))
         if code.startswith(b"\xcf\xfa\xed\xfe"):
-            return sorted(set(_mach_o_imports(code)))
+            return list(_mach_o_symbols(code))
     except (struct.error, IndexError):
         raise ValueError("its symbol table is cut short") from None
     raise ValueError("its code is neither ELF nor Mach-O")
@@ -23,7 +30,7 @@ def _string(code: bytes, start: int) -> str:
     return code[start : code.index(0, start)].decode(errors="replace")
 
 
-def _elf_imports(code: bytes) -> Iterator[str]:
+def _elf_symbols(code: bytes) -> Iterator[tuple[str, bool]]:
     table, entry_size, count = struct.unpack_from("<Q10xHH", code, 0x28)
     sections = [
         struct.unpack_from("<4xI16xQQI", code, table + k * entry_size) for k in range(count)
@@ -32,11 +39,11 @@ def _elf_imports(code: bytes) -> Iterator[str]:
     for kind, start, size, strings in sections:
         if kind == wanted:
             for name, info, section in struct.iter_unpack("<IBxH16x", code[start : start + size]):
-                if name and not section and info >> 4 != _STB_WEAK:
-                    yield _string(code, sections[strings][1] + name)
+                if name and info >> 4 == _STB_GLOBAL:
+                    yield _string(code, sections[strings][1] + name), bool(section)
 
 
-def _mach_o_imports(code: bytes) -> Iterator[str]:
+def _mach_o_symbols(code: bytes) -> Iterator[tuple[str, bool]]:
     position = 32
     for _ in range(struct.unpack_from("<I", code, 16)[0]):
         command, size = struct.unpack_from("<II", code, position)
@@ -45,6 +52,6 @@ def _mach_o_imports(code: bytes) -> Iterator[str]:
         if command == _LC_SYMTAB:
             start, count, strings = struct.unpack_from("<III", code, position + 8)
             for name, kind in struct.iter_unpack("<IB11x", code[start : start + 16 * count]):
-                if kind == _N_UNDEFINED_EXTERNAL:
-                    yield _string(code, strings + name).removeprefix("_")
+                if kind & _N_EXTERNAL:
+                    yield _string(code, strings + name).removeprefix("_"), kind != _N_EXTERNAL
         position += size

@@ -1,6 +1,7 @@
 """What the compiler writes and the runtime reads, though neither imports the other."""
 
-ARCHIVE_FORMAT = 1
+ARCHIVE_FORMAT = 2
+"""Version 1, which is still read, had one file of code, and a SHA-256 of its parameters."""
 
 INTERFACE_MARKER = b"stepwell-interface:"
 """In the code of a built function, this comes before its interface: JSON, and then a zero byte."""

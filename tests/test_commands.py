@@ -359,9 +359,9 @@ def test_a_damaged_archive(refused, archive):
         rewrite_archive(lambda members, name=member.name: members.pop(name))
         refused("run bad.tar -o out", f"has no {member.name}")
     rewrite_archive(
-        lambda members: members.update({"mod.json": json.dumps({"format": 2}).encode()})
+        lambda members: members.update({"mod.json": json.dumps({"format": 3}).encode()})
     )
-    refused("run bad.tar -o out", "format version 2.*upgrade")
+    refused("run bad.tar -o out", "format version 3.*upgrade")
 
 
 def test_an_internal_error_names_the_pass_and_leaves_a_reproducer(capsys, monkeypatch, tmp_path):

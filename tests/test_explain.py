@@ -16,9 +16,10 @@ import onnx
 import pytest
 
 from benchmarks.network import Network
-from stepwell._building import build, native_op
+from stepwell._building import build
 from stepwell.dialects.module import functions
 from stepwell.lowering.llvm.codegen import assembly
+from stepwell.lowering.llvm.emit import native_op
 from stepwell.lowering.pipelines import Level, Options, lower
 from stepwell.support import host
 from stepwell.targets.target import parse_target

@@ -133,7 +133,7 @@ def test_an_xdsl_pass_runs_at_the_level_that_it_is_added_to():
     mod, watcher = IRModule.from_expr(relay.exp(relay.var("x", shape=(3,)))), Levels()
     added = [(level, Look()) for level in ("low-tir", "tir", "te", "fused", "relay")]
     run(mod, normal(3), config={"stepwell.add_pass": added}, instruments=[watcher])
-    assert seen == list(Level)[:5] and watcher.passes.count("look") == 5
+    assert seen == [*list(Level)[:4], Level.LOW_TIR] and watcher.passes.count("look") == 5
     with pytest.raises(StepwellError, match="there is no level 'loops'"):
         transform.PassContext(config={"stepwell.add_pass": [("loops", Look())]})
 

@@ -135,7 +135,7 @@ def test_without_a_linker_the_archive_holds_an_object(built, tmp_path, monkeypat
     monkeypatch.delenv("CC", raising=False)
     built.save(path := tmp_path / "m.tar")
     with tarfile.open(path) as tar:
-        assert tar.getnames() == ["mod.json", "mod.o", "mod.params"]
+        assert {"mod.o", "kernel-1.o"} <= set(tar.getnames())
     actual = predict(Instance(read_archive(path)), INPUTS[0])
     assert_match([actual], run_onnxruntime(MODEL, {"data": INPUTS[0]}))
 

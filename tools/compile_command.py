@@ -33,17 +33,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "also write these beside the archive: relay, fused, te, tir, low-tir, ll, asm",
     )
     add_printing_arguments(parser)
+    parser.add_argument(
+        "--no-cache", action="store_true", help="neither read nor write the cache of kernels"
+    )
+    parser.add_argument(
+        "-j", "--jobs", type=int, metavar="N", help="compile on at most N cores (default: all)"
+    )
 
 
 def execute(arguments: argparse.Namespace) -> None:
     from stepwell._building import build
     from stepwell._loading import load_model
-    from stepwell._pass_times import format_times
     from stepwell._sources import Dumper
     from stepwell.dialects.module import WEIGHTS, string_attribute
     from stepwell.passes.relay.quantize.errors import format_errors
 
     options, printer = options_from(arguments), printer_from(arguments, sys.stdout)
+    options = dataclasses.replace(options, cache=not arguments.no_cache, jobs=arguments.jobs)
     check_writable(arguments.output)
     dumper = Dumper(arguments.dump_code, arguments.output, arguments.kernel)
     for path in (arguments.output, *dumper.paths.values()):
@@ -66,7 +72,7 @@ def execute(arguments: argparse.Namespace) -> None:
     if "layers" in built.interface:
         print(_format_placement(built.interface["layers"]))
     if arguments.print_pass_times:
-        print(format_times(built.pass_times))
+        print(built.report_times())
 
 
 def _format_placement(layers: Sequence[Mapping[str, str]]) -> str:

@@ -11,7 +11,6 @@ from stepwell import _building, _kernels
 from stepwell._ir_module import IRModule
 from stepwell._relay_function import Function
 from stepwell._sources import Snapshots
-from stepwell.lowering.pipelines import Level
 from stepwell.passes.relay.quantize.errors import LayerError
 from stepwell.relay._qconfig import build_options
 from stepwell.runtime.module import ModelLibrary, graph_json
@@ -52,7 +51,7 @@ class BuiltModel(ModelLibrary):
 
     def get_kernels(self) -> dict[str, list[str]]:
         """Each kernel's name, in the order of first use, and the ONNX nodes that it computes."""
-        return _kernels.nodes_by_kernel(_kernels.calls_in(self._levels.modules[Level.LLVM]))
+        return _kernels.nodes_by_kernel(_kernels.calls_of(self._built.interface))
 
     def get_pass_times(self) -> list[tuple[str, float]]:
         """Each pass's name and seconds, in the order that they ran."""
@@ -84,6 +83,6 @@ def build(
         )
     chosen = Target(target or Target.current() or "llvm", target_host)
     module, weights = ir_mod._with_params(params)
-    options, levels = build_options(str(chosen)), Snapshots()
+    levels = Snapshots(options := build_options(str(chosen)))
     options = dataclasses.replace(options, observers=(*options.observers, levels))
     return BuiltModel(_building.build(module, weights, options), levels)

@@ -68,13 +68,15 @@ def assembly(text: str, target: CpuTarget) -> str:
     return str(machine.emit_assembly(module))
 
 
-def link_shared_library(code: bytes, target: CpuTarget) -> bytes | None:
-    """The object as a shared library, or None if this machine has no working linker for it."""
+def link_shared_library(objects: Sequence[bytes], target: CpuTarget) -> bytes | None:
+    """The objects as a shared library, or None if this machine has no working linker for it."""
     if not target.is_host_platform:
         return None
     with tempfile.TemporaryDirectory(prefix="stepwell-") as folder:
-        (path := Path(folder, "mod.o")).write_bytes(code)
+        paths = [Path(folder, f"{number}.o") for number in range(len(objects))]
+        for path, code in zip(paths, objects, strict=True):
+            path.write_bytes(code)
         try:
-            return link_shared([str(path)])
+            return link_shared(list(map(str, paths)))
         except StepwellError:
             return None

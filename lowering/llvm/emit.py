@@ -19,6 +19,7 @@ from stepwell.lowering.llvm.function import FunctionEmitter, check_types
 from stepwell.lowering.llvm.interface import ENTRY_SYMBOL, describe_interface
 from stepwell.lowering.llvm.runtime_calls import POOL_PREFIX, call_pool
 from stepwell.lowering.llvm.values import BYTE, INDEX, INT32, POINTER, llvm_type
+from stepwell.passes.compiled import Compiled, compiled_kernels
 from stepwell.support.errors import IRError
 from stepwell.support.formats import ARCHIVE_FORMAT, INTERFACE_MARKER
 from stepwell.targets.target import CpuTarget
@@ -29,13 +30,17 @@ _SPIN_HINTS = {
 }
 
 
+def _function(module: ir.Module, source: func.FuncOp, name: str) -> ir.Function:
+    arguments = [*map(llvm_type, source.function_type.inputs), POINTER]
+    # The prefix keeps a name such as `main` or `exp` apart from the C library's.
+    return ir.Function(module, ir.FunctionType(ir.VoidType(), arguments), f"tir.{name}")
+
+
 def _declare(module: ir.Module, source: func.FuncOp, target: CpuTarget) -> ir.Function:
     check_types(source, source.args)
     if source.function_type.outputs.data or len(source.body.blocks) > 1:
         raise IRError(f"{describe(source)}: must be one block, and write its results to buffers")
-    signature = ir.FunctionType(ir.VoidType(), [*(llvm_type(a.type) for a in source.args), POINTER])
-    # The prefix keeps a name such as `main` or `exp` apart from the C library's.
-    function = ir.Function(module, signature, f"tir.{source.sym_name.data}")
+    function = _function(module, source, source.sym_name.data)
     function.linkage = "internal"
     attributes = ["noinline", "nounwind", f'"tune-cpu"="{target.cpu}"']
     if target.architecture == "x86_64":
@@ -85,23 +90,54 @@ def _thread_pool(target: CpuTarget) -> str:
     return text.replace("  PAUSE\n", f"  {call}\n") + declaration + "\n"
 
 
-def emit_llvm(source: ModuleOp) -> tir.LlvmOp:
-    target, interface = target_of(source), describe_interface(source)
-    module = ir.Module("stepwell")
+def _emit_functions(
+    source: ModuleOp, failures: list[str]
+) -> tuple[ir.Module, dict[str, ir.Function]]:
+    target, module = target_of(source), ir.Module("stepwell")
     module.triple = target.triple
     ir.Function(module, ir.FunctionType(ir.VoidType(), [POINTER]), "free")  # the pool calls it too
     declared = {f.sym_name.data: _declare(module, f, target) for f in functions(source)}
+    external: dict[str, ir.Function] = {}
+    for op in source.ops:
+        if isinstance(op, func.FuncOp) and (compiled := Compiled.of(op)):
+            if compiled.name not in external:
+                external[compiled.name] = _function(module, op, compiled.name)
+            declared[op.sym_name.data] = external[compiled.name]
     for function in functions(source):
-        FunctionEmitter(function, declared, interface["failures"]).emit()
+        FunctionEmitter(function, declared, failures).emit()
+    return module, declared
+
+
+def emit_kernel(source: ModuleOp, name: str) -> str | None:
+    """LLVM IR for a module with no entry, whose kernel `name` other objects can call.
+
+    None if a run of it can fail, since only a whole module can number its failures.
+    """
+    failures: list[str] = []
+    module, declared = _emit_functions(source, failures)
+    declared[name].linkage = "hidden"
+    return None if failures else str(module)
+
+
+def emit_llvm(source: ModuleOp) -> tir.LlvmOp:
+    target, interface = target_of(source), describe_interface(source)
+    module, declared = _emit_functions(source, interface["failures"])
     _emit_entry(declared[entry_of(source).sym_name.data])
     if "arguments" in interface:
         _embed(module, interface)
     for name in [name for name in module.globals if name.startswith(POOL_PREFIX)]:
         del module.globals[name]  # the pool's text defines them
-    text = f"{module}\n\n{_thread_pool(target)}"
+    pool = _thread_pool(target)
+    if compiled_kernels(source):
+        pool = pool.replace(f"internal void @{POOL_PREFIX}", f"hidden void @{POOL_PREFIX}")
+    text = f"{module}\n\n{pool}"
     if imports := names_attribute(source, LLVM_IMPORTS):
         text = link_imports(text, imports)
     return tir.LlvmOp(json.dumps(interface), text)
+
+
+def native_op(module: ModuleOp) -> tir.LlvmOp:
+    return next(op for op in module.ops if isinstance(op, tir.LlvmOp))
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,11 @@
 """What a runtime must know about a module's code: signature, memory, and the machine it needs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import DictionaryAttr, IntegerAttr, ModuleOp
 from xdsl.ir import SSAValue
-from xdsl.traits import SymbolTable
 
 from stepwell.dialects import tir
 from stepwell.dialects.locations import describe, node_names
@@ -19,11 +18,13 @@ from stepwell.dialects.module import (
     PARAMS,
     SYMBOLS,
     entry_of,
+    functions,
     layers_of,
     names_attribute,
     string_attribute,
     target_of,
 )
+from stepwell.passes.compiled import compiled_kernels
 from stepwell.support.errors import IRError
 from stepwell.support.index import variable
 from stepwell.support.index.encoding import to_json
@@ -56,9 +57,17 @@ def _describe_function(entry: func.FuncOp, tensors: Sequence[SSAValue]) -> dict[
     return {"name": entry.sym_name.data, "arguments": arguments, "symbols": symbols}
 
 
-def _describe_call(op: func.CallOp) -> dict[str, Any]:
-    kernel = SymbolTable.lookup_symbol(op, op.callee)
-    device = None if kernel is None else string_attribute(kernel, DEVICE)
+def scratch_bytes(module: ModuleOp) -> int:
+    """How much each thread needs."""
+    named = {function.sym_name.data: function for function in functions(module)}
+    launches = (op for op in module.walk() if isinstance(op, tir.LaunchOp))
+    tasks = [named[launch.callee.string_value()] for launch in launches]
+    sizes = [tir.buffer_type(task.args[2]).static_bytes for task in tasks]
+    return max([0, *sizes, *(kernel.scratch for kernel in compiled_kernels(module).values())])
+
+
+def _describe_call(op: func.CallOp, devices: Mapping[str, str | None]) -> dict[str, Any]:
+    device = devices.get(op.callee.string_value())
     call = {"kernel": op.callee.string_value(), "nodes": node_names(op.location)}
     return call if device is None else {**call, "device": device}
 
@@ -84,7 +93,7 @@ def describe_interface(module: ModuleOp) -> dict[str, Any]:
     ):
         raise IRError(f"{describe(entry)}: must take only buffers of fixed shape")
     *tensors, params, workspace = buffers
-    tasks = [op.task for op in module.walk() if isinstance(op, tir.LaunchOp)]
+    devices = {f.sym_name.data: string_attribute(f, DEVICE) for f in functions(module)}
     return {
         "target": {
             "string": target.text,
@@ -99,13 +108,13 @@ def describe_interface(module: ModuleOp) -> dict[str, Any]:
         "memory": {
             "params": tir.buffer_type(params).static_bytes,
             "workspace": tir.buffer_type(workspace).static_bytes,
-            "scratch": max(
-                (tir.buffer_type(task.args[2]).static_bytes for task in tasks), default=0
-            ),
+            "scratch": scratch_bytes(module),
         },
         "params": {k: o.value.data for k, o in offsets.data.items() if isinstance(o, IntegerAttr)},
         "failures": [],
         **(_describe_function(entry, tensors) if ARGUMENTS in entry.attributes else {}),
-        "graph": [_describe_call(op) for op in entry.walk() if isinstance(op, func.CallOp)],
+        "graph": [
+            _describe_call(op, devices) for op in entry.walk() if isinstance(op, func.CallOp)
+        ],
         **({"layers": [row._asdict() for row in rows]} if (rows := layers_of(module)) else {}),
     }

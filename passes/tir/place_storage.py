@@ -19,6 +19,7 @@ from stepwell.dialects import relay, tir, vta
 from stepwell.dialects.locations import describe
 from stepwell.dialects.module import PARAMS, functions, is_private, target_of
 from stepwell.dialects.tir.memory import users_of
+from stepwell.passes.compiled import compiled_kernels
 from stepwell.passes.tir.scopes import is_parallel_loop
 from stepwell.support.errors import IRError
 from stepwell.support.memory import align
@@ -55,6 +56,7 @@ class _Placer:
     def __init__(self, module: ModuleOp, stack_bytes: int) -> None:
         self._stack_bytes, self._target = stack_bytes, target_of(module)
         self._functions = {function.sym_name.data: function for function in functions(module)}
+        self._compiled = compiled_kernels(module)
         self._workspaces: dict[func.FuncOp, int | None] = {}
 
     def place_function(self, function: func.FuncOp) -> int:
@@ -83,16 +85,20 @@ class _Placer:
             if isinstance(op, tir.AllocOp):
                 top = self._place_buffer(op, arena, top)
             elif isinstance(op, func.CallOp):
-                callee = self._functions.get(op.callee.string_value())
-                if callee is None or not is_private(callee):
-                    raise IRError(f"{describe(op)}: {op.callee} must be private and have a body")
-                if size := self.place_function(callee):
+                if size := self._workspace_for(op):
                     arena.place(op, top, tir.byte_buffer(size))  # free again after the call
             elif is_parallel_loop(op) and not in_parallel:
                 self._place_scratch(op.regions[0].block)
             else:
                 for region in op.regions:
                     self._place_block(region.block, arena, top, in_parallel)
+
+    def _workspace_for(self, call: func.CallOp) -> int:
+        if compiled := self._compiled.get(name := call.callee.string_value()):
+            return compiled.workspace
+        if (callee := self._functions.get(name)) is None or not is_private(callee):
+            raise IRError(f"{describe(call)}: {call.callee} must be private and have a body")
+        return self.place_function(callee)
 
     def _place_buffer(self, op: tir.AllocOp, arena: _Arena, top: int) -> int:
         type_, scope = op.result.type, "global" if op.scope is None else op.scope.data

@@ -9,11 +9,12 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from stepwell import __version__
-from stepwell._building import Build, build, native_op
+from stepwell._building import Build, build
 from stepwell.dialects import relay, te
 from stepwell.dialects.module import entry_of, functions, is_private
 from stepwell.lowering.host import is_graph
 from stepwell.lowering.llvm.codegen import assembly
+from stepwell.lowering.llvm.emit import native_op
 from stepwell.lowering.pipelines import Level, Observer, Options, level_of
 from stepwell.reference import Weights
 from stepwell.runtime.executable import Instance

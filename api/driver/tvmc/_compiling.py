@@ -111,7 +111,6 @@ def compile(
 ) -> TVMCPackage:
     """Write an archive. With no `package_path` it is temporary, and lasts as long as the result."""
     from stepwell._building import build
-    from stepwell._pass_times import format_times
     from stepwell._sources import Dumper
     from stepwell.instrument import PassPrintingInstrument
     from stepwell.relay._qconfig import build_options
@@ -151,7 +150,7 @@ def compile(
     printer.exit_pass_ctx()
     built.save(package_path, as_library=Path(package_path).suffix in (".so", ".dylib"))
     if print_pass_times:
-        print(format_times(built.pass_times))
+        print(built.report_times())
     package = TVMCPackage(package_path)
     package._folder = folder
     return package
