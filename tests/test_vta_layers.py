@@ -65,3 +65,35 @@ def test_random_layers(configuration, seed):
 @pytest.mark.parametrize("configuration", CONFIGURATIONS)
 def test_many_random_layers(configuration, seed):
     check_random_layer(configuration, seed)
+
+
+@pytest.mark.parametrize(
+    ("shape", "kernel", "groups"),
+    [((2, 3, 70, 100), (32, 32), 1), ((1, 6, 40, 83), (40, 40), 2), ((1, 2, 23), (4,), 1)],
+)
+def test_patches_become_channels(shape, kernel, groups):
+    """Otherwise each tap of a large one is an instruction, if the window fits at all."""
+    graph = Graph()
+    windows = [Window(size, size) for size in kernel]
+    module = graph.finish(graph.conv(graph.input(*shape), 20, windows, groups))
+    assert devices(check_exact(module, graph.inputs, graph.weights)) == ["vta"]
+
+
+@pytest.mark.parametrize(
+    ("options", "device"),
+    [
+        ("-log-inp-buff-size=8", "vta"),
+        ("-log-acc-buff-size=8", "vta"),
+        ("-log-acc-buff-size=7", "cpu"),
+    ],
+    ids=["few inputs", "four accumulators", "two accumulators"],
+)
+def test_unusual_machines(options, device):
+    graph = Graph()
+    a, b = (graph.conv(graph.input(1, 3, 3, 4), 300, [Window(1)] * 2) for _ in "ab")
+    total = a.astype(np.int32) * 70 + b.astype(np.int32) * 50
+    module = graph.finish(
+        total.apply(relay.RequantizeOp, total.constant(64), total.constant(7), -128, 127)
+    )
+    built = check_exact(module, graph.inputs, graph.weights, f"vta {options}")
+    assert devices(built) == [device] * 3

@@ -111,6 +111,12 @@ def test_what_cannot_run_on_vta_says_why(shape, kernel, why):
     assert row["device"] == "cpu" and row["why"].startswith(why)
 
 
+def test_layers_of_one_name_have_a_row_each():
+    nodes = [helper.make_node("Conv", [x, "w"], [y], "same") for x, y in ("xt", "ty")]
+    model = make_model(nodes, {"x": (1, 3, 4, 4)}, {"w": normal(3, 3, 1, 1)})
+    assert on_vta(check_exact(*quantised(model))) == ["same", "same"]
+
+
 def text_at(level, module):
     lower(module := module.clone(), level, Options("vta"))
     return print_module(module)

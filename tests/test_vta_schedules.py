@@ -1,5 +1,7 @@
 """Schedules written by hand run on VTA and give NumPy's answer, or say why they cannot."""
 
+import linecache
+
 import numpy as np
 import pytest
 
@@ -12,7 +14,7 @@ TILE = (ENV.BATCH, ENV.BLOCK_OUT)
 
 
 def check(s, args, inputs, expected):
-    function = vta.build(s, args, ENV.target)
+    function = vta.build(s, args)
     for behaviour in ("fsim", "hardware"):
         result = np.zeros(expected.shape, np.int8)
         with simulator.configure(behaviour=behaviour, checks=True):
@@ -136,6 +138,66 @@ def test_work_that_the_alu_lacks_names_its_stage_and_line(body, reason):
         stepwell.ScheduleError, match=rf"\.py:\d+: stage %odd cannot run on VTA: {reason}"
     ):
         vta.build(s, [x, y], ENV.target)
+
+
+def test_an_error_names_its_own_stage_when_a_later_one_reuses_its_accumulators():
+    x = te.placeholder((4, *TILE), "int32", "x")
+    loaded = te.compute(x.shape, lambda *i: x[i], "loaded")
+    tripled = te.compute(x.shape, lambda *i: loaded(*i) * 3, "tripled")
+    halved = te.compute(x.shape, lambda *i: tripled(*i) >> 1, "halved")
+    y = te.compute(x.shape, lambda *i: halved(*i).astype("int8"), "y")
+    s = te.create_schedule(y.op)
+    for stage in (loaded, tripled, halved):
+        s[stage].set_scope(ENV.acc_scope)
+    with pytest.raises(stepwell.ScheduleError, match="stage %tripled cannot") as error:
+        vta.build(s, [x, y], ENV.target)
+    assert "tripled =" in linecache.getline(__file__, int(str(error.value).split(":")[1]))
+
+
+def reduction(x, reducer, extent, outside=True):
+    """The schedule of a reduction over the second axis, one row at a time, and its arguments."""
+    loaded = te.compute(x.shape, lambda *i: x[i], "loaded")
+
+    def element(i, b, v):
+        k = te.reduce_axis((0, extent(i)), "k")
+        return reducer(loaded[i, k, b, v], axis=k)
+
+    total = te.compute((x.shape[0], *TILE), element, "total")
+    y = te.compute(total.shape, lambda *i: total(*i).astype("int8"), "y")
+    s = te.create_schedule(y.op)
+    if outside:
+        s[total].reorder(total.op.axis[0], *total.op.reduce_axis, *total.op.axis[1:])
+    for stage in (loaded, total):
+        s[stage].set_scope(ENV.acc_scope)
+    s[total].compute_at(s[y], y.op.axis[0])
+    return s, [x, y]
+
+
+ROWS = te.placeholder((5, 4, *TILE), "int32", "x")
+VALUES = np.random.default_rng(0).integers(-(2**31), 2**31, (5, 4, *TILE), np.int32)
+
+
+@pytest.mark.parametrize(("reducer", "expected"), [(te.max, np.max), (te.min, np.min)])
+def test_a_reduction_starts_from_a_number_wider_than_an_immediate(reducer, expected):
+    check(*reduction(ROWS, reducer, lambda _: 4), [VALUES], expected(VALUES, 1))
+
+
+def test_a_reduction_within_a_tile_says_how_to_move_it():
+    with pytest.raises(stepwell.ScheduleError, match=r"%total .* reduction's loops must be"):
+        vta.build(*reduction(ROWS, te.sum, lambda _: 4, outside=False), ENV.target)
+
+
+def test_the_alu_reaches_its_source_when_there_are_few_inputs():
+    x = te.placeholder((64, *TILE), "int32", "x")
+    first, second = (te.compute(x.shape, lambda *i: x[i], name) for name in "ab")
+    total = te.compute(x.shape, lambda *i: first(*i) + second(*i), "total")
+    y = te.compute(x.shape, lambda *i: total(*i).astype("int8"), "y")
+    s = te.create_schedule(y.op)
+    for stage in (first, second, total):
+        s[stage].set_scope(ENV.acc_scope)
+    array = np.arange(64 * 16, dtype=np.int32).reshape(64, *TILE)
+    with vta.Environment({"LOG_INP_BUFF_SIZE": 9}):
+        check(s, [x, y], [array], 2 * array)
 
 
 def test_tiles_that_do_not_fit():

@@ -151,6 +151,18 @@ def test_a_dumped_layer_runs_alone(folder, run, library, tmp_path):
     assert not (tmp_path / "vta_config.json").exists()
 
 
+def test_a_dump_brings_its_configuration(folder, run, tmp_path, capsys):
+    file, flags = tmp_path / "m.tar", ["--calibration", folder / "samples.npz"]
+    command = ["compile", folder / "m.onnx", "--target", "vta -log-batch=1", "-o", file, *flags]
+    assert cli.main(list(map(str, command))) == 0
+    run("--vta-dump", tmp_path, file=file)
+    stream, dram = (str(min(tmp_path.glob(f"*.{kind}.bin"))) for kind in ("insns", "dram"))
+    for flags in ([], ["--vta-config", str(tmp_path / "vta_config.json")]):
+        assert cli.main(["vta", "sim", stream, "--dram", dram, *flags]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[: len(lines) // 2] == lines[len(lines) // 2 :]
+
+
 def test_a_cpu_model_refuses_what_is_for_vta(run, tmp_path):
     onnx.save(small_network(IMAGE.shape), model := tmp_path / "m.onnx")
     assert cli.main(["compile", str(model), "-o", str(file := tmp_path / "m.tar")]) == 0

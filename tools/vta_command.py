@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import codecs
+import os
 from typing import TYPE_CHECKING
 
 from stepwell.support.errors import StepwellError
@@ -32,7 +33,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     def add(name: str, summary: str, file: str) -> argparse.ArgumentParser:
         action = actions.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         action.add_argument("file", help=file)
-        action.add_argument("--vta-config", metavar="FILE", help="a vta_config.json")
+        action.add_argument(
+            "--vta-config",
+            metavar="FILE",
+            help="a vta_config.json (default: the one beside a dumped stream, if there is one)",
+        )
         return action
 
     stream = "raw instructions, 16 bytes each"
@@ -68,8 +73,14 @@ def execute(arguments: argparse.Namespace) -> None:
         check_writable(arguments.output)
         dram = getattr(arguments, "dram", None)
         refuse_overwriting(arguments.output, arguments.file, arguments.vta_config, dram)
-    path = arguments.vta_config
+    path = _config_of_dump(arguments.file) if arguments.vta_config is None else arguments.vta_config
     arguments.action(arguments, VtaConfig() if path is None else load_config(path))
+
+
+def _config_of_dump(stream: str) -> str | None:
+    """What `--vta-dump` left beside this stream, without which it would decode as another."""
+    path = os.path.join(os.path.dirname(stream), "vta_config.json")
+    return path if stream.endswith(".insns.bin") and os.path.exists(path) else None
 
 
 def _disassemble(arguments: argparse.Namespace, config: VtaConfig) -> None:

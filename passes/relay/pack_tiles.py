@@ -12,7 +12,7 @@ import numpy as np
 from stepwell.dialects import relay
 from stepwell.dialects.relay.builder import Tensor
 from stepwell.support.window import Window
-from stepwell.targets.vta.config import VtaConfig
+from stepwell.targets.vta.config import Memory, VtaConfig
 from stepwell.targets.vta.encoding import HAZARD_DISTANCE, MAX_IMMEDIATE, MAX_PAD
 
 _AXES = [0, 1]
@@ -30,6 +30,7 @@ class TilePacker:
 
     def __init__(self, config: VtaConfig) -> None:
         self._batch, self._block = config.batch, config.block
+        self._most_taps = min(map(config.depth, (Memory.INP, Memory.WGT)))
         self.kernel: list[relay.RelayOp] = []
 
     def _offload(self, tensor: Tensor) -> Tensor:
@@ -71,6 +72,11 @@ class TilePacker:
         shape = [count, merged * outputs, merged * inputs, *taps]
         return square.transpose([0, 1, 4, 2, 3, 5, 6]).reshape(shape)
 
+    def _gains_as_channels(self, weight: Tensor, groups: int) -> bool:
+        """Whether taps would fill idle lanes, or too few windows fit to keep the pipeline full."""
+        crowded = math.prod(weight.dims[2:]) * (HAZARD_DISTANCE + 1) > self._most_taps
+        return crowded or (groups == 1 and weight.dims[1] < self._block)
+
     def conv(
         self,
         x: Tensor,
@@ -86,6 +92,9 @@ class TilePacker:
         if any(max(w.before, w.after) > min(MAX_PAD, w.span - 1) for w in windows):
             x = x.pad({axis: (w.before, w.after) for axis, w in enumerate(windows, 2)})
             windows = [Window(w.kernel, w.stride, w.dilation) for w in windows]
+        if are_patches(windows) and self._gains_as_channels(weight, groups):
+            x, windows = _patches_as_channels(x, windows), [Window(1)] * 2
+            weight = weight.reshape([weight.dims[0], math.prod(weight.dims[1:]), 1, 1])
         channels, block = weight.dims[0], self._block
         sizes = [w.output_size(size) for w, size in zip(windows, x.dims[2:], strict=True)]
         weight = self._whole_groups(weight, groups)
@@ -142,6 +151,23 @@ class TilePacker:
             total = self._offload(total + other)
         y = self._finish(total, bias, shift, rule)
         return y.reshape(packed.dims).unpack(_AXES, plain).reshape(shape)
+
+
+def are_patches(windows: Sequence[Window]) -> bool:
+    """Whether the windows cut the image into pieces, each of several pixels."""
+    adjacent = all(
+        (w.stride, w.span, w.before, w.after) == (w.kernel, w.kernel, 0, 0) for w in windows
+    )
+    return adjacent and any(w.kernel > 1 for w in windows)
+
+
+def _patches_as_channels(x: Tensor, windows: Sequence[Window]) -> Tensor:
+    (images, channels, height, width), (down, across) = x.dims, (w.kernel for w in windows)
+    rows, columns = height // down, width // across
+    whole = x.slice({2: range(rows * down), 3: range(columns * across)})
+    split = whole.reshape([images, channels, rows, down, columns, across])
+    shape = [images, channels * down * across, rows, columns]
+    return split.transpose([0, 1, 3, 5, 2, 4]).reshape(shape)
 
 
 def _is_immediate(value: Tensor) -> bool:

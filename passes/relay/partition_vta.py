@@ -16,7 +16,7 @@ from stepwell.dialects.relay.builder import Tensor
 from stepwell.passes.relay.dce import erase_unused
 from stepwell.passes.relay.fold_scales import is_per_channel
 from stepwell.passes.relay.outlining import Outliner
-from stepwell.passes.relay.pack_tiles import Requantization, TilePacker
+from stepwell.passes.relay.pack_tiles import Requantization, TilePacker, are_patches
 from stepwell.passes.relay.quantize.selection import KEPT_ON_CPU
 from stepwell.passes.relay.weight_only import WeightOnly, is_scalar_constant
 from stepwell.passes.rewriting import rewrite
@@ -24,6 +24,8 @@ from stepwell.support.errors import TargetError
 from stepwell.targets.vta.config import Memory, VtaConfig
 
 _GLUE = relay.QuantizeOp | relay.DequantizeOp | relay.CastOp | relay.RequantizeOp
+_FEWEST_ACCUMULATORS = 4
+"""For the two terms of a sum, a bias and a shift."""
 
 
 def _term(value: SSAValue) -> tuple[SSAValue, int] | None:
@@ -45,12 +47,16 @@ class OffloadLayer(RewritePattern):
     kernels: list[list[relay.RelayOp]] = field(default_factory=list)
     kinds: dict[Operation, str] = field(default_factory=dict)
     """What each new requantisation finishes."""
+    refused: dict[Operation, str] = field(default_factory=dict)
+    """Why these int8 layers stay on the CPU, whether or not they have names."""
     weight_only: WeightOnly = field(default_factory=WeightOnly)
 
     def _obstacle(self, op: relay.RequantizeOp, layer: Operation) -> str | None:
         types = [t for t in (op.type, *layer.operand_types) if isinstance(t, relay.TensorType)]
         if any(type_.symbols or type_.size == 0 for type_ in types):
             return "its shape is empty, or not fixed"
+        if self.config.depth(Memory.ACC) < _FEWEST_ACCUMULATORS:
+            return "one output, with its bias and shift, does not fit in SRAM"
         if isinstance(layer, relay.AddOp):
             terms = list(map(_term, layer.operands))
             whole = all(t and relay.tensor_type(t[0]).shape == op.type.shape for t in terms)
@@ -64,6 +70,8 @@ class OffloadLayer(RewritePattern):
             return None if types[2].rank == 2 else "its weights are a batch of matrices"
         if layer.spatial_rank > 2:
             return f"it has {layer.spatial_rank} spatial axes, and VTA's transfers have two"
+        if are_patches(layer.windows):
+            return None
         taps, area = 1, 1
         for window in layer.windows:
             taps, area = taps * window.kernel, area * window.span
@@ -78,6 +86,7 @@ class OffloadLayer(RewritePattern):
             return
         if why := next(filter(None, map(self.reasons.get, names)), self._obstacle(op, layer)):
             self.reasons |= dict.fromkeys(names, why)
+            self.refused[layer] = why
             return
         bias, shift = Tensor(rewriter, op.bias), Tensor(rewriter, op.shift)
         rule, packer = (
@@ -101,14 +110,19 @@ def _placements(function: func.FuncOp, offload: OffloadLayer) -> list[Placement]
     """A row for each layer on VTA, and for each other node that does any work."""
     ops = [op for op in function.body.block.ops if isinstance(op, relay.RelayOp)]
     offloaded = {name for op in offload.kinds for name in node_names(op.location)}
-    rows: dict[str, Placement] = {}
+    in_kernels = {op for kernel in offload.kernels for op in kernel}
+    rows: dict[str | Operation, Placement] = {}
     for op in ops:
         names, kind = node_names(op.location), op.name.removeprefix("relay.")
         if op in offload.kinds:
             first, *others = names or [f"({offload.kinds[op]} {len(rows)})"]
             why = "an int8 layer" + f", with {', '.join(others)}" * bool(others)
-            rows[first] = Placement(first, offload.kinds[op], "vta", why)
+            rows[op] = Placement(first, offload.kinds[op], "vta", why)
         elif op.result not in offload.weight_only and not isinstance(op, _GLUE):
+            is_layer = op.FUSION is relay.FusionKind.ANCHOR or op in offload.refused
+            if not names and is_layer and op not in in_kernels:
+                why = offload.refused.get(op) or _why_not(op, kind)
+                rows[op] = Placement(f"({kind} {len(rows)})", kind, "cpu", why)
             for name in (name for name in names if name not in offloaded):
                 why = offload.reasons.get(name) or _why_not(op, kind)
                 if name not in rows or op.FUSION is relay.FusionKind.ANCHOR:

@@ -14,6 +14,7 @@ from stepwell.dialects import vta
 from stepwell.passes.rewriting import rewrite
 from stepwell.passes.vta.nests import refuse
 from stepwell.support.memory import lowest_gap
+from stepwell.targets.vta.config import Memory
 
 
 def _streams(function: func.FuncOp) -> dict[Operation, int]:
@@ -29,11 +30,20 @@ def _describe(buffer: vta.SramOp) -> str:
     return f"{buffer.label} ({f'{buffer.count} x ' * (buffer.count > 1)}{buffer.elements})"
 
 
+def _is_alu_source(buffer: vta.SramOp) -> bool:
+    users = (use.operation for use in buffer.result.uses)
+    return any(isinstance(op, vta.AluOp) and op.source is buffer.result for op in users)
+
+
 class PlaceBuffers(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: func.FuncOp, rewriter: PatternRewriter) -> None:
         if not (buffers := [inner for inner in op.walk() if isinstance(inner, vta.SramOp)]):
             return
+        config = vta.config_of(op)
+        if config.depth(Memory.ACC) > config.depth(Memory.INP):
+            # The hardware's micro-ops then cannot name every accumulator as a source.
+            buffers.sort(key=lambda b: (not _is_alu_source(b), _is_alu_source(b) * b.elements))
         streams, lives = _streams(op), dict[vta.SramOp, set[int]]()
         places: dict[vta.SramOp, range] = {}
         for buffer in buffers:
@@ -44,7 +54,7 @@ class PlaceBuffers(RewritePattern):
             numbers = [streams[user] for user in users or [buffer]]
             lives[buffer] = set(range(min(numbers), max(numbers) + 1))
             rivals = [b for b in places if b.memory is buffer.memory and lives[b] & lives[buffer]]
-            size, depth = buffer.elements * buffer.count, vta.config_of(op).depth(buffer.memory)
+            size, depth = buffer.elements * buffer.count, config.depth(buffer.memory)
             start = lowest_gap(map(places.__getitem__, rivals), size)
             if start + size > depth:
                 refuse(

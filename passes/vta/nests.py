@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, NoReturn
 
-from xdsl.dialects.builtin import IndexType
+from xdsl.dialects.builtin import ArrayAttr, FusedLoc, IndexType, StringAttr
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
@@ -21,11 +21,25 @@ from stepwell.support.index.expr import coefficient_of
 from stepwell.targets.vta.config import Memory
 
 
+def _remembered_stage(op: Operation) -> str | None:
+    metadata = op.location.metadata if isinstance(op.location, FusedLoc) else None
+    return metadata.data if isinstance(metadata, StringAttr) else None
+
+
+def remember_stage(op: Operation, buffer: vta.SramOp) -> None:
+    """Have errors about `op` name this buffer's stage, even once a later stage has taken it."""
+    if _remembered_stage(op) is None:
+        name = StringAttr(buffer.result.name_hint or "_")
+        op.location = FusedLoc(ArrayAttr([buffer.location]), name)
+
+
 def refuse(op: Operation, stage: SSAValue, reason: str) -> NoReturn:
-    if isinstance(stage.owner, vta.SramOp):
-        op = stage.owner  # the op itself may come from an intrinsic that many stages use
+    if (name := _remembered_stage(op)) is None:
+        name = stage.name_hint or "_"
+        if isinstance(stage.owner, vta.SramOp):
+            op = stage.owner  # the op itself may come from an intrinsic that many stages use
     source = describe(op).removesuffix(op.name)
-    raise ScheduleError(f"{source}stage %{stage.name_hint or '_'} cannot run on VTA: {reason}")
+    raise ScheduleError(f"{source}stage %{name} cannot run on VTA: {reason}")
 
 
 def verify_for(stage: SSAValue, op: Operation) -> None:
@@ -162,7 +176,8 @@ class Nest:
             if axis is None or (axis.extent % rest != 0 and axis.extent not in _divisors(rest)):
                 self.refuse(
                     f"its innermost loops must run over whole tiles of {self.config.batch} x "
-                    f"{self.config.block} values, in the same order in every operand"
+                    f"{self.config.block} values, in the same order in every operand; a "
+                    "reduction's loops must be reordered to lie outside those"
                 )
             affine.axes.remove(axis)
             if axis.extent % rest == 0:

@@ -18,7 +18,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from stepwell.dialects import tir, vta
 from stepwell.dialects.tir.builder import constant_of
 from stepwell.dialects.tir.memory import root_of
-from stepwell.dialects.vta.kernels import SHIFTS
+from stepwell.dialects.vta.kernels import IMMEDIATES, SHIFTS
 from stepwell.passes.rewriting import rewrite
 from stepwell.passes.vta.nests import Nest, Statements, memory_of
 from stepwell.targets.vta.config import AluOpcode, Memory
@@ -50,6 +50,16 @@ def _leaf(value: SSAValue) -> tir.LoadOp | int | None:
 def _shifts(amount: int) -> list[_Step]:
     part = min(max(amount, SHIFTS[0]), SHIFTS[-1])
     return [_Step(AluOpcode.SHR, part), *(_shifts(amount - part) if amount != part else ())]
+
+
+def _starting_from(first: tir.LoadOp | int) -> list[_Step]:
+    """What brings a value into cleared accumulators. A wide number goes in by halves."""
+    if isinstance(first, tir.LoadOp) or first in IMMEDIATES:
+        return [] if first == 0 else [_Step(AluOpcode.ADD, first)]
+    high, low = divmod(first, len(IMMEDIATES))
+    if low not in IMMEDIATES:
+        high, low = high + 1, low - len(IMMEDIATES)
+    return [*_starting_from(high), *_shifts(-IMMEDIATES.stop.bit_length()), *_starting_from(low)]
 
 
 def _steps(op: Operation, operand: tir.LoadOp | int) -> list[_Step] | None:
@@ -117,7 +127,7 @@ class RecognizeElementwise(RewritePattern):
             )
         steps: list[_Step | None] = list(chain.steps)
         if not is_in_place(chain):
-            steps[:0] = [None, *([] if chain.first == 0 else [_Step(AluOpcode.ADD, chain.first)])]
+            steps[:0] = [None, *_starting_from(chain.first)]
         for load in (s.operand for s in steps if s and isinstance(s.operand, tir.LoadOp)):
             if memory_of(load) is not Memory.ACC:
                 nest.refuse(f"%{root_of(load.accessed)[0].name_hint} must be in the accumulators")

@@ -4,17 +4,34 @@ The hardware stores from a separate SRAM, which only ALU steps and products keep
 accumulators that were merely loaded or reset are first shifted by zero.
 """
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.rewriter import InsertPoint
 
-from stepwell.dialects import vta
+from stepwell.dialects import tir, vta
+from stepwell.dialects.tir.ranges import extremes
 from stepwell.passes.rewriting import rewrite
 from stepwell.targets.vta.config import AluOpcode
+
+
+def _guards(op: Operation) -> set[Hashable]:
+    """What must hold for the op to run: each condition, and that no loop around it is empty."""
+    guards: set[Hashable] = set()
+    while (outer := op.parent_op()) is not None:
+        if isinstance(outer, tir.ForOp) and outer.parent is not None:
+            if extremes(spare := outer.indices[1] - outer.indices[0] - 1, outer.parent)[0] < 0:
+                guards.add(spare)
+        elif isinstance(outer, tir.IfOp):
+            test, taken = outer.condition.owner, op.parent_region() is outer.regions[0]
+            guards.update(test.indices if taken and isinstance(test, tir.TestOp) else [op.parent])
+        op = outer
+    return guards
 
 
 def _is_stored_as_it_is(op: vta.LoadOp | vta.ResetOp) -> bool:
@@ -24,7 +41,8 @@ def _is_stored_as_it_is(op: vta.LoadOp | vta.ResetOp) -> bool:
     for later in ops[ops.index(op) + 1 :]:
         if isinstance(later, vta.StoreOp) and later.sram is op.written:
             return True
-        if later.written is op.written and not isinstance(later, vta.LoadOp | vta.ResetOp):
+        computes = later.written is op.written and not isinstance(later, vta.LoadOp | vta.ResetOp)
+        if computes and _guards(later) <= _guards(op):  # a sum may have no terms
             return False
     return False
 

@@ -11,7 +11,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from stepwell.dialects import tir, vta
 from stepwell.dialects.tir.memory import users_of
 from stepwell.passes.rewriting import rewrite
-from stepwell.passes.vta.nests import Nest, loads_behind
+from stepwell.passes.vta.nests import Nest, loads_behind, remember_stage
 from stepwell.passes.vta.recognize_alu import running_operands
 from stepwell.targets.vta.config import Memory
 
@@ -56,8 +56,11 @@ class OverwriteOperand(RewritePattern):
         for load in running_operands(op.value):
             if _can_overwrite(op, load):
                 old, new = vta.sram_of(load.accessed), vta.sram_of(op.accessed)
+                for user in users_of(old.result):
+                    if isinstance(user, tir.StoreOp):
+                        remember_stage(user, old)
                 old.attributes |= new.attributes
-                old.result.name_hint = new.result.name_hint
+                old.result.name_hint, old.location = new.result.name_hint, new.location
                 rewriter.replace(new, [], [old.result])
                 return
 

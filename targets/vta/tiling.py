@@ -137,6 +137,10 @@ class _Plan:
         wgt = self._blocks(Kept.WEIGHTS, inputs) * outputs * self._taps * copies(self._weight_loads)
         acc = height * width * (copies(self._tiles) + conv.products - 1) + conv.channel_operands
         needs = inp * conv.products, wgt * conv.products, acc * outputs
+        # The hardware names the ALU's sources, which are placed first, with an input's index.
+        sources = (height * width * (conv.products - 1) + conv.channel_operands) * outputs * groups
+        if sources > max(_depths(self._config)[0], conv.products + conv.channel_operands):
+            return False
         # A kept operand moves through SRAM with the steps, and each place is a version of GEMM.
         versions = 2 ** len(needs) * (1 if kept is Kept.NOTHING else self._steps)
         return versions <= SIGNATURES and all(

@@ -27,3 +27,18 @@ func.func @reset(%y: !tir.buffer<96xi8>) {
   vta.store %acc[0], %y[0] size [1, 1] stride 1
   func.return
 }
+
+// CHECK-LABEL: @sum_of_no_terms
+// CHECK:      vta.reset
+// CHECK-NEXT: vta.alu_imm shr 0
+func.func @sum_of_no_terms(%y: !tir.buffer<96xi8>) {
+  %acc = vta.sram "acc" : !tir.buffer<16xi32>
+  tir.for %i in 0 to 6 {
+    vta.reset %acc[0]
+    tir.for %k in 0 to %i {
+      vta.alu_imm add 1, %acc[0]
+    }
+    vta.store %acc[0], %y[%i] size [1, 1] stride 1
+  }
+  func.return
+}
