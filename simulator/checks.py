@@ -81,10 +81,9 @@ class Definedness:
     def __init__(self, config: VtaConfig) -> None:
         self.defined = {memory: np.zeros(config.depth(memory), bool) for memory in _SRAMS}
 
-    def assume_all(self) -> None:
-        """After a run that was not watched, nothing can be said to be undefined."""
-        for defined in self.defined.values():
-            defined[:] = True
+    def assume_all(self, defined: bool) -> None:
+        for elements in self.defined.values():
+            elements[:] = defined
 
 
 class Checker(Unchecked):

@@ -69,6 +69,16 @@ class CommandQueue:
         self._offsets: dict[Kernel, int] = {}
         self._kernel_loads: list[int] = []
 
+    def forget_srams(self) -> None:
+        """With checks on, what follows may not read what earlier runs left there."""
+        self._machine.forget()
+
+    def require_synchronized(self) -> None:
+        """Instructions left waiting would never run, or would run as part of other code."""
+        if count := len(self._stream.instructions):
+            self.discard()
+            raise MisuseError(f"{count} VTA instruction(s) were never run; end with vta.sync")
+
     def clear_counters(self) -> None:
         self.counters = dict.fromkeys(COUNTERS, 0)
 

@@ -38,7 +38,7 @@ class Machine:
             checker: Unchecked = Checker(self.config, behaviour, timing, self._definedness)
         else:
             checker = Unchecked()
-            self._definedness.assume_all()
+            self._definedness.assume_all(True)  # nothing has watched what this run writes
         space = dram if isinstance(dram, AddressSpace) else AddressSpace({0: dram})
         datapath = Datapath(self.config, behaviour, self._srams, space, checker)
         try:
@@ -49,6 +49,10 @@ class Machine:
         checker.finish()
         check_ending(timing)
         return Run(self.config, stream, instructions, timing)
+
+    def forget(self) -> None:
+        """Count the SRAMs as undefined again, though they keep their contents."""
+        self._definedness.assume_all(False)
 
     def _decode(self, stream: bytes) -> Sequence[Instruction]:
         decode, instructions = encoding_of(self.config).decode, []

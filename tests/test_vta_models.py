@@ -143,6 +143,17 @@ def test_compiled_code_needs_each_kind_of_token(ends):
         list(run_checked(build(parsed("\n".join(kept)), weights, Options()), inputs))
 
 
+@pytest.mark.parametrize(
+    ("dropped", "fault"), [("vta.load %wgt", "undefined read"), ("vta.sync", "never run")]
+)
+def test_the_last_layer_is_checked_like_the_first(dropped, fault):
+    module, inputs, weights = quantised(small_network())
+    lines = text_at(Level.VTA, module).splitlines()
+    del lines[max(k for k, line in enumerate(lines) if dropped in line)]
+    with pytest.raises(RunError, match=fault):
+        list(run_checked(build(parsed("\n".join(lines)), weights, Options()), inputs))
+
+
 def test_automatic_tilings_beat_the_listed_ones():
     """In cycles of the model, which no load on this machine can change."""
     ours, listed = (np.array(list(map(f, LAYERS))) for f in (compiled_cycles, listed_stream_cycles))

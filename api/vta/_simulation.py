@@ -55,11 +55,13 @@ class _Accelerator(Simulator):
         try:
             with self.native_call():
                 yield
+            self.require_synchronized()
         finally:
             self.on_run = None  # it would keep the caller's code loaded
 
     def begin(self, label: str, report: Callable[[Stream], None]) -> None:
         name = re.sub(r"[^\w-]", "_", label, flags=re.ASCII)[:_LONGEST_NAME]
+        self.forget_srams()  # or another layer's leftovers would hide a missing load
 
         def record(run: Run) -> None:
             self._driver.totals.update(run.counters, cycles=run.cycles)
