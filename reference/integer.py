@@ -30,8 +30,9 @@ def _narrow(op: NarrowOp | DotConvOp | DotMatmulOp, weight: Array) -> Array:
 def _plain_weight(op: DotConvOp | DotMatmulOp, weight: Array) -> Array:
     """As `[outputs, *kernel, inputs]`."""
     blocks, *kernel, steps, lanes, group = weight.shape
-    checked = _narrow(op, weight) if op.narrow else weight
-    return np.moveaxis(checked, -2, 1).reshape(blocks * lanes, *kernel, steps * group)
+    if op.narrow and op.input_types[0].dtype != np.int8:
+        _narrow(op, weight)
+    return np.moveaxis(weight, -2, 1).reshape(blocks * lanes, *kernel, steps * group)
 
 
 @meaning(DotConvOp)

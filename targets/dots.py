@@ -19,19 +19,23 @@ class Dot:
     features: frozenset[str] | None = None
     """It needs one of these; with None, only its architecture."""
     is_narrow: bool = False
-    """Whether it saturates unless the weights are within `NARROW` of zero."""
+    """Whether it needs weights within `NARROW` of zero, or for int8 data none that is negative."""
 
     def takes(self, low: int, high: int) -> bool:
         """Whether every sum is exact for weights from `low` to `high`."""
+        if self.is_narrow and self.data == "uint8":
+            return max(-low, high) <= NARROW
         limit = 128 if self.weight == "int8" else 32768
-        return max(-low, high) <= NARROW if self.is_narrow else low >= -limit and high < limit
+        return -limit <= low and high < limit
 
 
-_VNNI = frozenset({"avx512vnni", "avxvnni"})
+_SSSE3, _VNNI = frozenset({"ssse3"}), frozenset({"avx512vnni", "avxvnni"})
 _DOTS = {
     "x86_64": [
+        Dot("vpdpbusd", "int8", "int8", 4, _VNNI, is_narrow=True),
         Dot("vpdpbusd", "uint8", "int8", 4, _VNNI),
-        Dot("pmaddubsw", "uint8", "int8", 4, frozenset({"ssse3"}), is_narrow=True),
+        Dot("pmaddubsw", "int8", "int8", 4, _SSSE3, is_narrow=True),
+        Dot("pmaddubsw", "uint8", "int8", 4, _SSSE3, is_narrow=True),
         Dot("vpdpwssd", "int16", "int16", 2, _VNNI),
         Dot("pmaddwd", "int16", "int16", 2),
     ],
@@ -39,6 +43,7 @@ _DOTS = {
 }
 PORTABLE = Dot(None, "int16", "int16", 1)
 INSTRUCTIONS = {dot.instruction: dot for dots in _DOTS.values() for dot in dots}
+"""For each instruction, a use of it, which gives its group and the width of its operands."""
 
 
 def dots_of(target: CpuTarget) -> list[Dot]:

@@ -1,8 +1,9 @@
 """Products of 8- and 16-bit integers, packed for dot-product instructions and summed as int32.
 
 Weights end in `[..., K / g, o, g]`: for each of a block's `o` outputs, the `g` weights that one
-instruction applies to `g` adjacent inputs. With `narrow`, the weights must be from -64 to 64, which
-admits an instruction that would otherwise saturate.
+instruction applies to `g` adjacent inputs. With `narrow`, one operand keeps to 7 bits, which admits
+an instruction that would otherwise saturate: an int8 input is never negative, and beside any other
+input the weights are from -64 to 64.
 """
 
 from collections.abc import Sequence

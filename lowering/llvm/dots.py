@@ -70,4 +70,13 @@ def _issue(
         data = call_external(builder, f"llvm.x86.{_PMADDUBSW[width]}", halves, [data, weights])
         weights = constant(halves, 1)
     terms = call_external(builder, f"llvm.x86.{_PMADDWD[width]}", sums.type, [data, weights])
-    return builder.add(sums, terms)
+    return _fenced(builder, builder.add(sums, terms))
+
+
+def _fenced(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+    """The same value, which LLVM cannot look through or move. It emits no instruction.
+
+    LLVM would otherwise regroup a chain of sums as a tree, whose terms do not fit in registers.
+    """
+    identity = ir.FunctionType(value.type, [value.type])
+    return builder.asm(identity, "", "=v,0", [value], side_effect=True)

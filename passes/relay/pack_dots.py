@@ -18,6 +18,7 @@ from stepwell.dialects import relay
 from stepwell.dialects.module import target_of
 from stepwell.dialects.relay.builder import Tensor
 from stepwell.dialects.relay.integer import DotConvOp, DotMatmulOp, NarrowOp
+from stepwell.passes.relay.quantize.sink_dequantize import selected_operands
 from stepwell.passes.relay.weight_only import WeightOnly
 from stepwell.passes.relay.weight_values import WeightReadingPass, value_of
 from stepwell.passes.rewriting import rewrite
@@ -53,6 +54,26 @@ def _centred(value: SSAValue) -> _Centred | None:
     return _Centred(source, op.rhs) if fits and op.input_types[0] == op.type else None
 
 
+def _needs_rectified(dot: Dot) -> bool:
+    return dot.is_narrow and dot.data == "int8"
+
+
+def _is_rectified(value: SSAValue) -> bool:
+    """Whether it is int8 and never negative, as the result of a layer that ends in ReLU is."""
+    pending, seen = [value], {value}
+    while pending:
+        op = pending.pop().owner
+        if isinstance(op, relay.ReluOp) or (
+            isinstance(op, relay.RequantizeOp) and op.low.data >= 0
+        ):
+            continue
+        if not (sources := set(selected_operands(op))):
+            return False
+        pending += sources - seen
+        seen |= sources
+    return relay.tensor_type(value).dtype == np.int8
+
+
 @dataclass
 class PackProduct(RewritePattern):
     target: CpuTarget
@@ -75,14 +96,14 @@ class PackProduct(RewritePattern):
         x = Tensor(rewriter, data.bytes)
         if _is_depthwise(op):
             result = self._depthwise(op, Tensor(rewriter, op.operands[0]), weight)
-        elif dot := self._choose_dot(weight.value):
+        elif dot := self._choose_dot(data, weight.value):
             zero = x.constant(0, "int32") if data.zero is None else Tensor(rewriter, data.zero)
             result = self._product(op, dot, x, zero.reshape(()), weight)
         else:
             return
         rewriter.replace(op, [], [result.value])
 
-    def _choose_dot(self, weight: SSAValue) -> Dot | None:
+    def _choose_dot(self, data: _Centred, weight: SSAValue) -> Dot | None:
         dtype = relay.tensor_type(weight).dtype
         if (array := value_of(weight, self.weights)) is not None:
             low, high = int(array.min()), int(array.max())
@@ -90,7 +111,9 @@ class PackProduct(RewritePattern):
             low, high = -255, 255
         else:
             low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
-        return next((dot for dot in dots_of(self.target) if dot.takes(low, high)), None)
+        rectified = data.zero is None and _is_rectified(data.bytes)
+        usable = (d for d in dots_of(self.target) if rectified or not _needs_rectified(d))
+        return next((dot for dot in usable if dot.takes(low, high)), None)
 
     def _depthwise(self, op: relay.ConvOp, x: Tensor, weight: Tensor) -> Tensor:
         """It sums no channels, so no instruction suits it, and it runs on vectors of int32."""
@@ -104,7 +127,8 @@ class PackProduct(RewritePattern):
         self, op: relay.ConvOp | relay.MatmulOp, dot: Dot, x: Tensor, zero: Tensor, weight: Tensor
     ) -> Tensor:
         x, zero = _converted(x, zero, dot)
-        weight = weight.astype("int16").apply(NarrowOp) if dot.is_narrow else weight
+        if dot.is_narrow and not _needs_rectified(dot):
+            weight = weight.astype("int16").apply(NarrowOp)
         weight, lanes = weight.astype(dot.weight), block_lanes(self.target)
         if isinstance(op, relay.ConvOp):
             y = _conv(op, dot, x, zero.astype(x.dtype), weight, lanes)
