@@ -77,7 +77,18 @@ class _Grouper:
                 closed = len(run)
             for position in {self.position[use.operation] for use in op.result.uses} - set(waiting):
                 heapq.heappush(waiting, position)
-        return run[:closed]
+        return self._without_widening(run[:closed])
+
+    def _without_widening(self, run: list[relay.RelayOp]) -> list[relay.RelayOp]:
+        """Leave the widening of bytes to a later anchor's epilogue, so that bytes are stored."""
+        reader, wide = run[-1].result.get_user_of_unique_use(), run[-1].type.dtype.itemsize > 1
+        if wide and isinstance(reader, relay.ElementwiseOp) and reader in self.access:
+            for end in range(len(run) - 1, 0, -1):
+                if run[end - 1].result.get_user_of_unique_use() is not run[end]:
+                    break
+                if run[end - 1].type.dtype.itemsize == 1:
+                    return run[:end]
+        return run
 
     def join_consumers(self, op: relay.RelayOp) -> bool:
         accesses = {self._access_by(use.operation, use.index) for use in op.result.uses}
