@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, NoReturn
 
-from xdsl.dialects.builtin import ArrayAttr, FusedLoc, IndexType, StringAttr
+from xdsl.dialects.builtin import ArrayAttr, CallSiteLoc, FusedLoc, IndexType, NameLoc, NoneAttr
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
@@ -12,7 +12,7 @@ from xdsl.transforms.dead_code_elimination import is_trivially_dead
 from xdsl.utils.exceptions import VerifyException
 
 from stepwell.dialects import tir, vta
-from stepwell.dialects.locations import describe, stamp
+from stepwell.dialects.locations import describe, named, stamp
 from stepwell.dialects.tir.memory import root_of
 from stepwell.dialects.tir.ranges import extremes, facts_in
 from stepwell.support.errors import ScheduleError
@@ -22,15 +22,19 @@ from stepwell.targets.vta.config import Memory
 
 
 def _remembered_stage(op: Operation) -> str | None:
-    metadata = op.location.metadata if isinstance(op.location, FusedLoc) else None
-    return metadata.data if isinstance(metadata, StringAttr) else None
+    if isinstance(op.location, FusedLoc) and isinstance(op.location.locations, ArrayAttr):
+        for part in op.location.locations:
+            if isinstance(part, CallSiteLoc) and isinstance(part.callee, NameLoc):
+                return part.callee.desc.data
+    return None
 
 
 def remember_stage(op: Operation, buffer: vta.SramOp) -> None:
     """Have errors about `op` name this buffer's stage, even once a later stage has taken it."""
     if _remembered_stage(op) is None:
-        name = StringAttr(buffer.result.name_hint or "_")
-        op.location = FusedLoc(ArrayAttr([buffer.location]), name)
+        # Within a call site, the name is not taken for that of a model's node.
+        site = CallSiteLoc(named(buffer.result.name_hint or "_"), buffer.location)
+        op.location = FusedLoc(ArrayAttr([buffer.location, site]), NoneAttr())
 
 
 def refuse(op: Operation, stage: SSAValue, reason: str) -> NoReturn:

@@ -1,4 +1,5 @@
 // RUN: stepwell-opt %s -p vta-reuse-accumulators | filecheck %s
+// RUN: stepwell-opt %s -p vta-reuse-accumulators --print-debuginfo | stepwell-opt | filecheck %s
 
 // CHECK-LABEL: @last_use
 // CHECK:      %[[B:.*]] = vta.sram
@@ -54,6 +55,23 @@ func.func @other_position() {
       %x = tir.load %a[1 - %r, %i] : i32
       tir.store %x, %b[%r, %i]
     }
+  }
+  func.return
+}
+
+// CHECK-LABEL: @written_before
+// CHECK:      vta.sram
+// CHECK-NOT:  vta.sram
+func.func @written_before(%in: !tir.buffer<16xi32>) {
+  %a = vta.sram "acc" : !tir.buffer<16xi32>
+  %b = vta.sram "acc" : !tir.buffer<16xi32>
+  tir.for %i in 0 to 16 {
+    %x = tir.load %in[%i] : i32
+    tir.store %x, %a[%i]
+  }
+  tir.for %i in 0 to 16 {
+    %x = tir.load %a[%i] : i32
+    tir.store %x, %b[%i]
   }
   func.return
 }
