@@ -5,12 +5,14 @@ import onnx
 
 from benchmarks.network import Network
 
+IMAGE = [1, 3, 224, 224]
 
-def _resnet(net: Network, depths: list[int], bottleneck: bool) -> onnx.ModelProto:
+
+def _resnet(
+    net: Network, depths: list[int], bottleneck: bool, shape: list[int] = IMAGE, groups: int = 1
+) -> onnx.ModelProto:
     """Layers are named as in torchvision and timm, so their checkpoints fit."""
-    x = net.relu(
-        net.batch_norm(net.conv(net.input("data", [1, 3, 224, 224]), "conv1", 64, 7, 2), "bn1")
-    )
+    x = net.relu(net.batch_norm(net.conv(net.input("data", shape), "conv1", 64, 7, 2), "bn1"))
     x = net.max_pool(x, 3, 2, (1, 1, 1, 1))
     for stage, depth in enumerate(depths):
         for block in range(depth):
@@ -18,7 +20,8 @@ def _resnet(net: Network, depths: list[int], bottleneck: bool) -> onnx.ModelProt
             stride = 2 if stage and not block else 1
             layers = [(width, 3, stride), (width, 3, 1)]
             if bottleneck:
-                layers = [(width, 1, 1), (width, 3, stride), (4 * width, 1, 1)]
+                inner = width if groups == 1 else 2 * width
+                layers = [(inner, 1, 1), (inner, 3, stride, groups), (4 * width, 1, 1)]
             y = x
             for number, layer in enumerate(layers, 1):
                 last = number == len(layers)
@@ -32,12 +35,15 @@ def _resnet(net: Network, depths: list[int], bottleneck: bool) -> onnx.ModelProt
     return net.finish(net.classifier(x, "fc"))
 
 
-def resnet18(weights: dict[str, np.ndarray] | None = None) -> onnx.ModelProto:
-    return _resnet(Network(weights=weights), [2, 2, 2, 2], bottleneck=False)
+def resnet18(
+    weights: dict[str, np.ndarray] | None = None, shape: list[int] = IMAGE
+) -> onnx.ModelProto:
+    return _resnet(Network(weights=weights), [2, 2, 2, 2], False, shape)
 
 
-def resnet50() -> onnx.ModelProto:
-    return _resnet(Network(), [3, 4, 6, 3], bottleneck=True)
+def resnet50(groups: int = 1) -> onnx.ModelProto:
+    """With 32 groups, it is ResNeXt-50."""
+    return _resnet(Network(), [3, 4, 6, 3], bottleneck=True, groups=groups)
 
 
 def resnet50_v2() -> onnx.ModelProto:
@@ -62,14 +68,14 @@ def resnet50_v2() -> onnx.ModelProto:
     return net.finish(net.classifier(net.relu(net.batch_norm(x, "bn_last")), "dense"))
 
 
-def mobilenet_v2() -> onnx.ModelProto:
+def mobilenet_v2(shape: list[int] = IMAGE) -> onnx.ModelProto:
     net = Network()
     limits = [net.constant(name, np.array(v, np.float32)) for name, v in (("zero", 0), ("six", 6))]
 
     def unit(x: str, name: str, *layer: int) -> str:
         return net.node("Clip", [net.batch_norm(net.conv(x, name, *layer), f"{name}.bn"), *limits])
 
-    x = unit(net.input("data", [1, 3, 224, 224]), "stem", 32, 3, 2)
+    x = unit(net.input("data", shape), "stem", 32, 3, 2)
     stages = [
         (1, 16, 1, 1),
         (6, 24, 2, 2),

@@ -15,7 +15,7 @@ from stepwell.dialects import relay, te, tir, vta
 from stepwell.dialects.module import PARAMS, TARGET, functions, public_functions, target_of
 from stepwell.dialects.text import default_context, print_module
 from stepwell.dialects.verify import verify_module
-from stepwell.lowering import steps_convolution, steps_integer, steps_transformer
+from stepwell.lowering import steps_integer, steps_transformer
 from stepwell.lowering.host import is_fused, is_graph
 from stepwell.lowering.llvm.emit import EmitLlvmPass
 from stepwell.lowering.loops.add_stages import AddStagesPass
@@ -30,6 +30,7 @@ from stepwell.passes.relay.dce import DcePass
 from stepwell.passes.relay.expand_conv_transpose import ExpandConvTransposePass
 from stepwell.passes.relay.fold_constants import FoldConstantsPass
 from stepwell.passes.relay.fold_scales import FoldScalesPass
+from stepwell.passes.relay.fuse_chains import FuseChainsPass
 from stepwell.passes.relay.fuse_ops import FuseOpsPass
 from stepwell.passes.relay.integer_products import IntegerProductsPass
 from stepwell.passes.relay.lift_weights import LiftWeightsPass
@@ -42,6 +43,7 @@ from stepwell.passes.relay.quantize.realize import QuantizePass
 from stepwell.passes.relay.quantize.settings import Quantization
 from stepwell.passes.relay.quantize.sink_dequantize import SinkDequantizePass
 from stepwell.passes.relay.simplify_inference import SimplifyInferencePass
+from stepwell.passes.relay.use_winograd import UseWinogradPass
 from stepwell.passes.relay.weight_values import WeightReadingPass
 from stepwell.passes.set_target import SetTargetPass
 from stepwell.passes.te.inline import InlinePass
@@ -117,11 +119,13 @@ STEPS: dict[Level, Sequence[Step]] = {
         Step(PartitionVtaPass()),
         Step(PackLayoutsPass(), 2),
         Step(PropagateLayoutsPass(), 2),
+        Step(UseWinogradPass(), 3),
         Step(FoldConstantsPass(), 1),
         Step(CsePass(), 1),  # two consumers may each have packed one tensor
         Step(DcePass(), 1),
         Step(LiftWeightsPass()),  # after every pass that adds work on weights
         Step(FuseOpsPass(), 1, otherwise=FuseOpsPass(max_ops=1)),
+        Step(FuseChainsPass(), 3),
     ],
     Level.TE: [
         Step(RelayToTePass()),
@@ -165,7 +169,7 @@ STEPS: dict[Level, Sequence[Step]] = {
     ],
     Level.LLVM: [Step(EmitLlvmPass())],
 }
-for _source in (steps_transformer, steps_integer, steps_convolution):
+for _source in (steps_transformer, steps_integer):
     for _name, _new in _source.BEFORE.items():
         for _steps in STEPS.values():
             if _at := [k for k, step in enumerate(_steps) if step.run.name == _name]:

@@ -8,6 +8,7 @@ from stepwell.reference import (  # noqa: F401
     reductions,
     transformer,
     windows,
+    winograd,
 )
 from stepwell.reference.evaluate import (
     Weights,

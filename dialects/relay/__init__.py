@@ -84,6 +84,7 @@ from stepwell.dialects.relay.windows import (
     TileConvOp,
     WindowOp,
 )
+from stepwell.dialects.relay.winograd import WinogradConvOp
 from stepwell.dialects.settings import IntsAttr
 
 Relay = Dialect(
@@ -147,6 +148,7 @@ Relay = Dialect(
         ConvTransposeOp,
         PackedConvOp,
         DepthwiseConvOp,
+        WinogradConvOp,
         TileConvOp,
         MaxPoolOp,
         AvgPoolOp,
@@ -228,6 +230,7 @@ __all__ = [
     "WeightOp",
     "WhereOp",
     "WindowOp",
+    "WinogradConvOp",
     "bind_symbols",
     "broadcast_shapes",
     "packed_type",

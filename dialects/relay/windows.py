@@ -23,7 +23,7 @@ from stepwell.support.index import Facts, Index, ceildiv
 from stepwell.support.window import Window
 
 
-def _geometry(windows: Sequence[Window]) -> dict[str, Setting]:
+def geometry_of(windows: Sequence[Window]) -> dict[str, Setting]:
     return {
         "strides": [window.stride for window in windows],
         "dilations": [window.dilation for window in windows],
@@ -96,7 +96,7 @@ class GroupedWindowOp(WeightedWindowOp, ABC):
     def __init__(
         self, input: SSAValue, weight: SSAValue, windows: Sequence[Window], groups: int = 1
     ) -> None:
-        self._build([input, weight], **_geometry(windows), groups=groups)
+        self._build([input, weight], **geometry_of(windows), groups=groups)
 
     def kernel_shape(self) -> Shape:
         return self.input_types[1].shape[2:]
@@ -128,7 +128,7 @@ class ConvOp(GroupedWindowOp):
         groups: int = 1,
         widen: bool = False,
     ) -> None:
-        self._build([input, weight], **_geometry(windows), groups=groups, widen=widen)
+        self._build([input, weight], **geometry_of(windows), groups=groups, widen=widen)
 
     def infer_type(self) -> TensorType:
         data, weight = self.input_types
@@ -202,7 +202,7 @@ class DepthwiseConvOp(WeightedWindowOp):
     name = "relay.depthwise_conv"
 
     def __init__(self, input: SSAValue, weight: SSAValue, windows: Sequence[Window]) -> None:
-        self._build([input, weight], **_geometry(windows))
+        self._build([input, weight], **geometry_of(windows))
 
     def kernel_shape(self) -> Shape:
         return self.input_types[1].shape[1:-1]
@@ -231,7 +231,7 @@ class TileConvOp(WeightedWindowOp):
     FIRST_SPATIAL_AXIS: ClassVar[int] = 3
 
     def __init__(self, input: SSAValue, weight: SSAValue, windows: Sequence[Window]) -> None:
-        self._build([input, weight], **_geometry(windows))
+        self._build([input, weight], **geometry_of(windows))
 
     def kernel_shape(self) -> Shape:
         return self.input_types[1].shape[3:-2]
@@ -261,7 +261,7 @@ class PoolOp(WindowOp, ABC):
     def _build_pool(self, input: SSAValue, windows: Sequence[Window], **settings: Setting) -> None:
         kernel = [window.kernel for window in windows]
         ceil_mode = any(window.ceil_mode for window in windows)
-        self._build([input], kernel=kernel, **_geometry(windows), ceil_mode=ceil_mode, **settings)
+        self._build([input], kernel=kernel, **geometry_of(windows), ceil_mode=ceil_mode, **settings)
 
     def kernel_shape(self) -> Shape:
         return self.kernel.data

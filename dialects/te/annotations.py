@@ -169,7 +169,10 @@ class AutoUnrollOp(SchedulePrimitive):
 
 @irdl_op_definition
 class PrefetchOp(SchedulePrimitive):
-    """In each iteration, prefetch what a later one reads: `te.prefetch %a, %i offset 1`."""
+    """In each iteration, prefetch what a later one reads: `te.prefetch %a, %i offset 1`.
+
+    If the stage is computed in a loop whose iterations all read the same, they share out the lines.
+    """
 
     name = "te.prefetch"
     tensor = operand_def(TensorType)

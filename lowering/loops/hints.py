@@ -1,6 +1,6 @@
 """Prefetching and automatic unrolling, which change no result."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from xdsl.dialects.builtin import IndexType, StringAttr
 from xdsl.ir import Block, SSAValue
@@ -8,28 +8,66 @@ from xdsl.ir import Block, SSAValue
 from stepwell.dialects import te, tir
 from stepwell.lowering.loops.bounds import needed
 from stepwell.lowering.loops.replay import Loop
-from stepwell.support.index import Index, Span, ceildiv, substitute, variable
+from stepwell.support.index import (
+    Index,
+    Span,
+    ceildiv,
+    product,
+    ravel,
+    substitute,
+    variable,
+    variables_of,
+)
 from stepwell.support.memory import ALIGNMENT
+
+_MOST_UNROLLED_LINES = 8
+
+
+def _repeats(
+    loop: Loop, spans: Sequence[Span], counters: Mapping[Loop, Index]
+) -> tuple[Index, int]:
+    """Which run of the stage this is, among those in a row that read the same, and their count."""
+    used, run, count = variables_of(*(span.start for span in spans)), list[Loop](), 1
+    for outer in reversed(loop.stage.enclosing_loops()):
+        if outer in used or not isinstance(outer.extent, int):
+            break
+        run, count = [outer, *run], count * outer.extent
+    return ravel([counters[outer] for outer in run], [outer.extent for outer in run]), count
 
 
 def emit_prefetch(
     op: te.PrefetchOp, loop: Loop, buffer: SSAValue, counters: Mapping[Loop, Index], block: Block
 ) -> None:
-    """Touch each cache line that the stage will read `offset` iterations from now."""
+    """Touch each cache line that the stage will read `offset` iterations from now.
+
+    Runs of the stage that read the same lines share them out, so that memory is never idle.
+    """
     type_, later = tir.buffer_type(buffer), {**counters, loop: counters[loop] + op.offset.data}
     reads = [read for read in loop.stage.op.reads if read.tensor is op.tensor]
-    for spans in dict.fromkeys(tuple(needed(loop, loop.stage, read)) for read in reads):
-        inner, point = block, []
-        for axis, (span, size) in enumerate(zip(spans, type_.shape, strict=True)):
-            start, extent = span or Span(0, size)
-            step = ALIGNMENT // type_.dtype.itemsize if axis == type_.rank - 1 else 1
+    step = ALIGNMENT // type_.dtype.itemsize
+    for found in dict.fromkeys(tuple(needed(loop, loop.stage, read)) for read in reads):
+        spans = [span or Span(0, size) for span, size in zip(found, type_.shape, strict=True)]
+        if not spans:
+            continue
+        # The last axes that are read whole, and the one before them, are one stretch of memory.
+        whole = len(spans) - 1
+        while whole and spans[whole] == Span(0, type_.shape[whole]):
+            whole -= 1
+        lines, first = ceildiv(product(span.extent for span in spans[whole:]), step), 0
+        turn, turns = _repeats(loop, spans, counters)
+        if isinstance(lines, int) and lines > 1 and turns > 1:
+            share = -(-lines // turns)
+            first, lines = turn % -(-lines // share) * share, share
+        inner, moves = block, []
+        for extent in [*(span.extent for span in spans[:whole]), lines]:
             body = Block(arg_types=[IndexType()])
             body.args[0].name_hint = "line"
-            inner.add_op(
-                tir.ForOp(0, substitute(ceildiv(extent, step), later), tir.LoopKind.SERIAL, body)
-            )
-            point.append(substitute(start, later) + variable(body.args[0]) * step)
-            inner = body
+            short = isinstance(extent, int) and extent <= _MOST_UNROLLED_LINES
+            kind = tir.LoopKind.UNROLL if short else tir.LoopKind.SERIAL
+            inner.add_op(tir.ForOp(0, substitute(extent, later), kind, body))
+            inner, moves = body, [*moves, variable(body.args[0])]
+        moves[whole:] = [*[0] * (len(spans) - whole - 1), (first + moves[whole]) * step]
+        point = [substitute(span.start, later) + m for span, m in zip(spans, moves, strict=True)]
         inner.add_op(tir.PrefetchOp(buffer, point))
 
 

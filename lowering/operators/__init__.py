@@ -9,6 +9,7 @@ from stepwell.lowering.operators import (  # noqa: F401
     tiles,
     transformer,
     windows,
+    winograd,
 )
 from stepwell.lowering.operators.stages import DEFINITIONS, Stages, Tensor
 

@@ -43,6 +43,10 @@ class Stage:
         self.spatial, self.reduced = loops[: len(op.shape)], loops[len(op.shape) :]
         self._order = loops
 
+    @property
+    def tag(self) -> str | None:
+        return None if self.op.tag is None else self.op.tag.data
+
     def _add(self, op: OpT) -> OpT:
         op.location = self.op.location
         self._schedule.body.block.add_op(op)
@@ -84,6 +88,12 @@ class Stage:
     def unroll(self, *loops: Loop) -> None:
         for loop in loops:
             self._add(te.UnrollOp(loop.handle))
+
+    def inline(self) -> None:
+        self._add(te.ComputeInlineOp(self.op.results[0]))
+
+    def prefetch(self, tensor: SSAValue, loop: Loop, offset: int) -> None:
+        self._add(te.PrefetchOp(tensor, loop.handle, offset=offset))
 
     def set_scope(self, scope: str, pragma: str | None = None) -> None:
         self._add(te.SetScopeOp(self.op.results[0], scope=scope))

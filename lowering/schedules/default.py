@@ -5,21 +5,23 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import IntAttr, ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.rewriter import InsertPoint
 
 from stepwell.dialects import te
-from stepwell.dialects.module import DEVICE, target_of
+from stepwell.dialects.module import BAND, DEVICE, target_of
 from stepwell.dialects.relay.views import results_of
 from stepwell.lowering.operators.stages import Tag
 from stepwell.lowering.schedules import integer, transformer  # noqa: F401
 from stepwell.lowering.schedules.builder import Stage
+from stepwell.lowering.schedules.chains import ends_a_layer, layers_of, schedule_chain
 from stepwell.lowering.schedules.generic import schedule_alone, schedule_tiled
 from stepwell.lowering.schedules.products import schedule_conv, schedule_matmul
 from stepwell.lowering.schedules.registry import KERNEL_SCHEDULES
 from stepwell.lowering.schedules.vta import schedule_for_vta
+from stepwell.lowering.schedules.winograd import schedule_winograd
 from stepwell.lowering.signatures import holds_stages
 from stepwell.passes.rewriting import rewrite
 from stepwell.support.index import ravel, variable
@@ -27,10 +29,6 @@ from stepwell.targets.target import CpuTarget
 
 REGISTERED_SCHEDULES: dict[str, Callable[[func.FuncOp, te.ComputeOp], func.FuncOp]] = {}
 """By tag, from outside the package: given a kernel and that stage, the kernel with a schedule."""
-
-
-def _tag(stage: Stage) -> str | None:
-    return None if stage.op.tag is None else stage.op.tag.data
 
 
 def _follows(output: te.ComputeOp, anchor: te.ComputeOp) -> bool:
@@ -80,14 +78,18 @@ class ScheduleKernel(RewritePattern):
             if tag in KERNEL_SCHEDULES and KERNEL_SCHEDULES[tag](op, schedule, self.target):
                 return
         returned = {value.owner for value in results_of(op.body.block)}
-        stored = []
+        stored, band = [], op.attributes.get(BAND)
         for compute in computes:
-            if compute in returned or compute.is_reduction or compute.tag is not None:
+            boundary = band is not None and ends_a_layer(compute)
+            if compute in returned or compute.is_reduction or compute.tag is not None or boundary:
                 stored.append(compute)
             else:
                 schedule.body.block.add_op(te.ComputeInlineOp(compute.results[0]))
         stages = [Stage(compute, schedule) for compute in stored]
         if len(returned) == 1 and len(stages) > 1 and stages[-1].op in returned:
+            if isinstance(band, IntAttr) and (layers := layers_of(stages)):
+                schedule_chain(layers, band.data, self.target)
+                return
             stages = self._schedule_anchor(stages)
         for stage in stages:
             schedule_alone(stage, self.target)
@@ -95,17 +97,19 @@ class ScheduleKernel(RewritePattern):
     def _schedule_anchor(self, stages: list[Stage]) -> list[Stage]:
         """Schedule the last reduction with the output, if it can be. Returns the other stages."""
         *others, anchor, output = stages
+        if (rest := schedule_winograd(stages, self.target)) is not None:
+            return rest
         if not anchor.op.is_reduction or not _follows(output.op, anchor.op):
             return stages
         shape, final, reads = anchor.op.shape, output.op.shape, anchor.op.reads
         packed = len(reads) == 2 and len(shape) >= 3 and isinstance(shape[-1], int)
         flat = len(shape) == 4 and (shape[:2], shape[-1]) == (final[:2], final[-1])
-        if _tag(anchor) == Tag.CONV and packed and len(shape) >= 4 and (shape == final or flat):
-            staged = others and _tag(others[-1]) == Tag.STAGING and _only_reader(others[-1], anchor)
+        if anchor.tag == Tag.CONV and packed and len(shape) >= 4 and (shape == final or flat):
+            staged = others and others[-1].tag == Tag.STAGING and _only_reader(others[-1], anchor)
             schedule_conv(output, anchor, others.pop() if staged else None, self.target)
         elif shape != final:
             return stages
-        elif _tag(anchor) == Tag.MATMUL and packed:
+        elif anchor.tag == Tag.MATMUL and packed:
             schedule_matmul(output, anchor, self.target)
         else:
             schedule_tiled(output, anchor, self.target)

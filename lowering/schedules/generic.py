@@ -67,7 +67,7 @@ def schedule_tiled(output: Stage, anchor: Stage, target: CpuTarget) -> None:
     if not (axes := _long_axes(output)):
         return
     tiled, outer = axes[-2:], [output.spatial[axis] for axis in axes[:-2]]
-    lengths = [_row_length(output.spatial[tiled[0]].size, target), _lanes(output, target)]
+    lengths = [row_length(output.spatial[tiled[0]].size, target), _lanes(output, target)]
     tile = []
     for axis, length in zip(tiled, lengths[-len(tiled) :], strict=True):
         steps, inner = _cut(output, output.spatial[axis], length)
@@ -76,12 +76,17 @@ def schedule_tiled(output: Stage, anchor: Stage, target: CpuTarget) -> None:
     output.make_innermost(*outer, *tile)
     if outer:
         anchor.compute_at(parallelize(output, outer, work_of(anchor), target)[-1])
-    accumulators = [anchor.spatial[axis] for axis in tiled]
+    output.unroll(*tile[:-1])
+    output.vectorize(tile[-1])
+    accumulate_windows(anchor, [anchor.spatial[axis] for axis in tiled])
+
+
+def accumulate_windows(anchor: Stage, accumulators: Sequence[Loop]) -> None:
+    """Keep these loops of a reduction in registers; the last is a vector."""
     anchor.make_innermost(*anchor.reduced, *accumulators)
-    for stage, (*rows, vector) in ((output, tile), (anchor, accumulators)):
-        stage.unroll(*rows)
-        stage.vectorize(vector)
-    if anchor.op.tag is not None and anchor.op.tag.data == Tag.WINDOW:
+    anchor.unroll(*accumulators[:-1])
+    anchor.vectorize(accumulators[-1])
+    if anchor.tag == Tag.WINDOW:
         # Neighbouring windows share loads, and their padding tests fold, once taps are unrolled.
         if math.prod(loop.size for loop in anchor.reduced) <= _MOST_UNROLLED_TAPS:
             anchor.unroll(*anchor.reduced)
@@ -89,7 +94,7 @@ def schedule_tiled(output: Stage, anchor: Stage, target: CpuTarget) -> None:
             anchor.unroll(anchor.reduced[-1])
 
 
-def _row_length(extent: int, target: CpuTarget) -> int:
+def row_length(extent: int, target: CpuTarget) -> int:
     """Enough independent sums to hide their latency, leaving most registers for the operands."""
     most = target.vector_registers // 4
     return min(range(most, most // 2, -1), key=lambda length: -extent % length)

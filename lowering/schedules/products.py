@@ -11,12 +11,14 @@ from collections.abc import Sequence
 from stepwell.dialects import relay, te
 from stepwell.lowering.schedules.builder import Loop, Stage, estimate
 from stepwell.lowering.schedules.generic import parallelize, schedule_alone, work_of
-from stepwell.lowering.schedules.register_tile import choose_register_tile
+from stepwell.targets.register_tile import RegisterTile, choose_register_tile
 from stepwell.targets.target import CpuTarget
 
 _L2_SHARE_OF_BAND = 1 / 4
 _BANDS_PER_CORE = 4
 _MOST_UNROLLED_CHANNELS = 4
+_MOST_UNROLLED_PRODUCTS = 128
+_LEAST_PREFETCHED_BYTES = 1 << 16
 
 
 def _bytes(read: te.ReadOp) -> int:
@@ -34,15 +36,30 @@ def _band_length(rows: int, images: int, anchor: Stage, target: CpuTarget) -> in
     return max(math.ceil(rows / max(bands, 1)), 1)
 
 
+def keep_in_registers(anchor: Stage, *accumulators: Loop) -> None:
+    anchor.make_innermost(*accumulators, anchor.spatial[-1])
+    anchor.unroll(*accumulators)
+    anchor.vectorize(anchor.spatial[-1])
+
+
+def stream_weights(anchor: Stage, block: int, registers: RegisterTile, vectors_ahead: int) -> None:
+    """Take input channels a block at a time, and fetch the weights that will be needed next."""
+    step, within = anchor.split(anchor.reduced[-1], block)
+    if block * registers.rows * registers.vectors <= _MOST_UNROLLED_PRODUCTS:
+        anchor.unroll(within)  # each load then has one stride, which the hardware can follow
+    if _bytes(weights := anchor.op.reads[1]) >= _LEAST_PREFETCHED_BYTES:
+        depth = math.prod(loop.size for loop in anchor.reduced)
+        anchor.prefetch(weights.tensor, step, vectors_ahead * depth // block)
+
+
 def _schedule_product(
     output: Stage,
     anchor: Stage,
     staging: Stage | None,
     loops: tuple[Sequence[Loop], Loop, Sequence[Loop]],
-    accumulators: tuple[Loop, Loop],
     target: CpuTarget,
-) -> None:
-    """`loops` are the output's images, blocks and pixels; `accumulators` the anchor's last two."""
+) -> RegisterTile:
+    """`loops` are the output's images, blocks and pixels."""
     images, blocks, (*lines, line) = loops
     tile = choose_register_tile(line.size, blocks.size, target)
     block_step, tile_blocks = output.split(blocks, tile.vectors)
@@ -67,26 +84,28 @@ def _schedule_product(
             schedule_alone(staging, target)
 
     anchor.compute_at(inner[-1])
-    anchor.make_innermost(*accumulators, anchor.spatial[-1])
-    anchor.unroll(*accumulators)
-    anchor.vectorize(anchor.spatial[-1])
+    return tile
+
+
+def accumulate_convolution(anchor: Stage, registers: RegisterTile) -> None:
+    channels = anchor.reduced[-1]
+    block = estimate(relay.tensor_type(anchor.op.reads[0].tensor).shape[-1])
+    if channels.size > block > 1:
+        stream_weights(anchor, block, registers, registers.vectors)
+    elif channels.size <= _MOST_UNROLLED_CHANNELS:
+        anchor.unroll(channels)
+    keep_in_registers(anchor, anchor.spatial[-2], anchor.spatial[1])
 
 
 def schedule_conv(output: Stage, anchor: Stage, staging: Stage | None, target: CpuTarget) -> None:
     batch, blocks, *pixels, _ = output.spatial
     if len(anchor.spatial) < len(output.spatial):
         pixels = [output.fuse(pixels)]
-    channels = anchor.reduced[-1]
-    block = estimate(relay.tensor_type(anchor.op.reads[0].tensor).shape[-1])
-    if channels.size > block > 1:
-        anchor.split(channels, block)
-    elif channels.size <= _MOST_UNROLLED_CHANNELS:
-        anchor.unroll(channels)
-    accumulators = anchor.spatial[-2], anchor.spatial[1]
-    _schedule_product(output, anchor, staging, ([batch], blocks, pixels), accumulators, target)
+    registers = _schedule_product(output, anchor, staging, ([batch], blocks, pixels), target)
+    accumulate_convolution(anchor, registers)
 
 
 def schedule_matmul(output: Stage, anchor: Stage, target: CpuTarget) -> None:
     *batch, rows, blocks, _ = output.spatial
-    accumulators = anchor.spatial[-3], anchor.spatial[-2]
-    _schedule_product(output, anchor, None, (batch, blocks, [rows]), accumulators, target)
+    _schedule_product(output, anchor, None, (batch, blocks, [rows]), target)
+    keep_in_registers(anchor, anchor.spatial[-3], anchor.spatial[-2])

@@ -475,8 +475,8 @@ func.func private @tensorize_part_of_a_reduction(%x: !relay.tensor<8x8xf32>) -> 
 // CHECK-LABEL: func.func private @prefetch(
 // CHECK-SAME: %[[X:[^ ,:]+]]: !tir.buffer<{{[^>]+}}>, %[[Y:[^ ,:]+]]: !tir.buffer
 // CHECK-NEXT: tir.for %[[I:[^ ,:]+]] in 0 to 8 {
-// CHECK: tir.for %[[LINE:[^ ,:]+]] in 0 to 3 {
-// CHECK-NEXT: tir.prefetch %[[X]][%[[I]] + %{{[^ ,]+}} + 2, %[[LINE]] * 16]
+// CHECK: tir.for %[[LINE:[^ ,:]+]] in 0 to 3 unroll {
+// CHECK-NEXT: tir.prefetch %[[X]][%[[I]] + 2, %[[LINE]] * 16]
 func.func private @prefetch(%x: !relay.tensor<8x40xf32>) -> !relay.tensor<8xf32> {
   %y = te.compute (%r) reduce (%c < 40) -> !relay.tensor<8xf32> {
     %e = te.read %x[%r, %c] : f32
@@ -550,4 +550,31 @@ func.func private @store_predicate(%x: !relay.tensor<8xf32>) -> !relay.tensor<8x
     te.store_predicate %y where %i < 5
   }
   func.return %y : !relay.tensor<8xf32>
+}
+
+// Four rows read the same weights, so each fetches one of the four lines.
+// CHECK-LABEL: func.func private @shared_prefetch(
+// CHECK: tir.for %[[ROW:[^ ,:]+]] in 0 to 4 {
+// CHECK: tir.for %[[K:[^ ,:]+]] in 0 to 8 {
+// CHECK-NEXT: tir.for %{{[^ ,]+}} in 0 to 1 unroll {
+// CHECK-NEXT: tir.prefetch %w[%[[K]] + 1, {{.*}}%[[ROW]] mod 4
+func.func private @shared_prefetch(%w: !relay.tensor<8x64xf32>) -> !relay.tensor<4xf32> {
+  %sum = te.compute (%i) reduce (%k < 8, %l < 64) -> !relay.tensor<4xf32> {
+    %v = te.read %w[%k, %l] : f32
+    te.yield %v
+  } from (0.0 : f32) combine (%a, %b) {
+    %c = arith.addf %a, %b : f32
+    te.yield %c
+  }
+  %y = te.compute (%i) -> !relay.tensor<4xf32> {
+    %v = te.read %sum[%i] : f32
+    te.yield %v
+  }
+  te.schedule {
+    %row = te.axes %y
+    %i, %k, %l = te.axes %sum
+    te.compute_at %sum, %row
+    te.prefetch %w, %k offset 1
+  }
+  func.return %y : !relay.tensor<4xf32>
 }

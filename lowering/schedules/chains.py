@@ -1,0 +1,87 @@
+"""The schedule of a kernel that holds several layers, and finishes a band of rows at a time.
+
+Each layer is computed where the next needs it. A depthwise convolution or a pool needs only its
+own channels, so the layer before it runs for a few vectors of channels at a time.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from stepwell.dialects import te
+from stepwell.lowering.operators.stages import Tag
+from stepwell.lowering.schedules.builder import Loop, Stage
+from stepwell.lowering.schedules.generic import accumulate_windows, row_length, schedule_alone
+from stepwell.lowering.schedules.products import accumulate_convolution
+from stepwell.targets.register_tile import choose_register_tile
+from stepwell.targets.target import CpuTarget
+
+
+class Layer(NamedTuple):
+    staging: Stage | None
+    anchor: Stage
+    output: Stage
+
+
+def ends_a_layer(stage: te.ComputeOp) -> bool:
+    """Whether this is the copy that `relay-fuse-chains` puts between two layers."""
+    read = stage.body.block.first_op
+    copies = isinstance(read, te.ReadOp) and read.next_op is stage.body.block.last_op
+    return copies and stage.reads[0].tensor.type == stage.results[0].type
+
+
+def layers_of(stages: Sequence[Stage]) -> list[Layer] | None:
+    layers, rest = [], list(stages)
+    while rest:
+        staging = rest.pop(0) if rest[0].tag == Tag.STAGING else None
+        if len(rest) < 2 or rest[0].tag not in (Tag.CONV, Tag.WINDOW) or len(rest[1].spatial) != 5:
+            return None
+        layers.append(Layer(staging, rest.pop(0), rest.pop(0)))
+    return layers
+
+
+def _vectors(layer: Layer, target: CpuTarget) -> int:
+    _, blocks, _, columns, _ = layer.output.spatial
+    return choose_register_tile(columns.size, blocks.size, target).vectors
+
+
+def _schedule_layer(layer: Layer, rows: Loop, chunk: int, target: CpuTarget) -> Loop:
+    """Returns the loop over chunks of channels."""
+    (_, anchor, output), (_, blocks, _, columns, lanes) = layer, layer.output.spatial
+    if anchor.tag == Tag.CONV:
+        registers = choose_register_tile(columns.size, blocks.size, target)
+        (chunks, block), (step, pixel) = (
+            output.split(blocks, registers.vectors),
+            output.split(columns, registers.rows),
+        )
+        output.make_innermost(chunks, rows, step, block, pixel, lanes)
+        output.unroll(block)
+        accumulate_convolution(anchor, registers)
+    else:
+        chunks, block = output.split(blocks, chunk)
+        step, pixel = output.split(columns, row_length(columns.size, target))
+        output.make_innermost(chunks, block, rows, step, pixel, lanes)
+        accumulate_windows(anchor, anchor.spatial[-2:])
+    output.unroll(pixel)
+    output.vectorize(lanes)
+    anchor.compute_at(step)
+    return chunks
+
+
+def schedule_chain(layers: Sequence[Layer], band_rows: int, target: CpuTarget) -> None:
+    output = layers[-1].output
+    images, blocks, height, *others = output.spatial
+    band, rows = output.split(height, band_rows)
+    output.make_innermost(images, band, blocks, rows, *others)
+    output.parallel(bands := output.fuse([images, band]))
+    for position, layer in reversed(list(enumerate(layers))):
+        chunk = _vectors(layers[position - 1], target) if position else 1
+        chunks = _schedule_layer(layer, rows, chunk, target)
+        if position:
+            producer = layers[position - 1].output
+            producer.compute_at(chunks if layer.anchor.tag == Tag.WINDOW else bands)
+            rows = producer.spatial[2]
+        if layer.staging is not None and position:
+            layer.staging.inline()  # it only renumbers the pixels of the layer before
+        elif layer.staging is not None:
+            layer.staging.compute_at(bands)
+            schedule_alone(layer.staging, target, threaded=False)
