@@ -1,67 +1,90 @@
 """Build the models, check their outputs, and time each runtime in alternation."""
 
 import argparse
+import functools
 import os
 import subprocess
 import sys
-import time
+from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
 
 import numpy as np
 import onnx
 
-from benchmarks.engines import ENGINES
-from benchmarks.models import MODELS
+from benchmarks import int8, models, transformers, unseen
+from benchmarks.chart import draw
+from benchmarks.engines import ENGINES, Inputs
 from benchmarks.timing import alternate, header, row
 from stepwell.support.host import usable_cores
 from stepwell.targets.target import parse_target
 
 TOLERANCE = 1e-4
-
-# A process inherits its parent's peak memory, so a small process stands between.
-MEASURE = """
-import os, subprocess, sys
-_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:]).pid, 0)
-print(usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
-sys.exit(os.waitstatus_to_exitcode(status))
-"""
+LEAST_CORRELATION = 0.999
+Case = Callable[[], tuple[onnx.ModelProto, Inputs]]
 
 
-def run_stepwell(*arguments: object) -> tuple[float, float]:
-    """The seconds and peak megabytes of one `stepwell` command."""
-    command = [sys.executable, "-c", MEASURE, sys.executable, "-m", "stepwell.tools.cli"]
-    start = time.perf_counter()
-    done = subprocess.run([*command, *map(str, arguments)], stdout=subprocess.PIPE, check=True)
-    return time.perf_counter() - start, int(done.stdout.split()[-1]) / 1e6
+def with_an_image(network: Callable[[], onnx.ModelProto]) -> tuple[onnx.ModelProto, Inputs]:
+    model = network()
+    shape = [size.dim_value or 1 for size in model.graph.input[0].type.tensor_type.shape.dim]
+    return model, {"data": np.random.default_rng(1).normal(size=shape).astype(np.float32)}
 
 
-def compare(path: Path, data: np.ndarray, threads: int, rounds: int) -> str:
-    runners = {name: make(path, data, threads) for name, make in ENGINES.items()}
-    expected = runners["ONNX Runtime"]()
-    errors = {
-        n: np.abs(run() - expected).max() / np.abs(expected).max() for n, run in runners.items()
-    }
-    for name, error in errors.items():
-        if not error <= TOLERANCE:
-            sys.exit(f"{name} is wrong on {path.stem}: off by {error:.1e} of the largest output")
+def image_cases(networks: dict) -> dict[str, Case]:
+    return {name: functools.partial(with_an_image, network) for name, network in networks.items()}
+
+
+SETS: dict[str, dict[str, Case]] = {
+    "float32": {**image_cases(models.MODELS), "minilm": transformers.minilm},
+    "int8": {"resnet50-int8": int8.resnet50_int8, "minilm-int8": int8.minilm_int8},
+    "unseen": image_cases(unseen.MODELS),
+}
+CASES = {name: case for cases in SETS.values() for name, case in cases.items()}
+
+
+def prepare(name: str, folder: Path, target: str) -> tuple[Path, Inputs]:
+    path, (model, inputs) = folder / f"{name}.onnx", CASES[name]()
+    onnx.save(model, path)
+    shapes = " ".join(f"{key}:{list(array.shape)}" for key, array in inputs.items())
+    flags = ["--target", target, "--input-shapes", shapes, "-o", path.with_suffix(".tar")]
+    subprocess.run(
+        [sys.executable, "-m", "stepwell.tools.cli", "compile", path, *flags], check=True
+    )
+    return path, inputs
+
+
+def agreement(name: str, actual: np.ndarray, expected: np.ndarray) -> str:
+    """Int8 models amplify each difference in rounding, so they are compared by correlation."""
+    if name in SETS["int8"]:
+        correlation = np.corrcoef(actual.ravel(), expected.ravel())[0, 1]
+        right, figure = correlation >= LEAST_CORRELATION, f"{correlation:.5f}"
+    else:
+        error = np.abs(actual - expected).max() / np.abs(expected).max()
+        right, figure = error <= TOLERANCE, f"{error:.0e}"
+    if not right:
+        sys.exit(f"Stepwell's output for {name} is too far from ONNX Runtime's: {figure}")
+    return figure
+
+
+def compare(path: Path, inputs: Inputs, threads: int, rounds: int) -> float:
+    """Print a row, and return the ratio to the faster peer."""
+    runners = {name: make(path, inputs, threads) for name, make in ENGINES.items()}
+    figure = agreement(path.stem, runners["Stepwell"](), runners["ONNX Runtime"]())
     figures = alternate(list(runners.values()), rounds)
-    cells = [
-        path.stem,
-        threads,
-        *(f"{x:.2f}" for x in figures),
-        f"{errors['Stepwell']:.0e}",
-    ]
-    return row(*cells)
+    times, ratio = figures[: len(runners)], max(figures[len(runners) :])
+    print(row(path.stem, threads, *(f"{x:.2f}" for x in (*times, ratio)), figure), flush=True)
+    return ratio
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=["float32"])
+    parser.add_argument("--models", nargs="+", choices=CASES, help="instead of whole sets")
     parser.add_argument("--threads", nargs="+", type=int, default=sorted({1, usable_cores()}))
     parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--target", default="llvm")
     parser.add_argument("--folder", type=Path, default=Path("build/benchmarks"))
+    parser.add_argument("--chart", type=Path, help="draw the ratios in this .svg file")
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
     versions = (
@@ -69,23 +92,16 @@ def main() -> None:
     )
     print(f"{parse_target(arguments.target).cpu}, {os.cpu_count()} cores; {', '.join(versions)}")
 
-    inputs = {}
-    print(header("Model", "Compile (s)", "Compile peak (MB)", "Run peak (MB)"))
-    for name in arguments.models:
-        path, model = arguments.folder / f"{name}.onnx", MODELS[name]()
-        onnx.save(model, path)
-        shape = [d.dim_value or 1 for d in model.graph.input[0].type.tensor_type.shape.dim]
-        inputs[path] = np.random.default_rng(1).normal(size=shape).astype(np.float32)
-        flags = ["--target", arguments.target, "--input-shapes", f"data:{shape}"]
-        seconds, peak = run_stepwell("compile", path, *flags, "-o", path.with_suffix(".tar"))
-        _, run_peak = run_stepwell("run", path.with_suffix(".tar"), "--fill-mode", "ones")
-        print(row(name, f"{seconds:.1f}", f"{peak:.0f}", f"{run_peak:.0f}"), flush=True)
-
-    ratios = [f"Ratio to {name}" for name in list(ENGINES)[1:]]
-    print(header("Model", "Threads", *(f"{name} (ms)" for name in ENGINES), *ratios, "Error"))
-    for path, data in inputs.items():
-        for threads in arguments.threads:
-            print(compare(path, data, threads, arguments.rounds), flush=True)
+    names = arguments.models or [name for chosen in arguments.sets for name in SETS[chosen]]
+    prepared = {name: prepare(name, arguments.folder, arguments.target) for name in names}
+    times = (f"{name} (ms)" for name in ENGINES)
+    print(header("Model", "Threads", *times, "Ratio to the faster", "Agreement"))
+    ratios = {
+        name: {threads: compare(*case, threads, arguments.rounds) for threads in arguments.threads}
+        for name, case in prepared.items()
+    }
+    if arguments.chart:
+        draw(ratios, arguments.chart)
 
 
 if __name__ == "__main__":

@@ -8,18 +8,18 @@
 // RUN: stepwell-opt %s -p to-te | stepwell-opt -p to-tir | stepwell-opt -p to-low-tir | filecheck %s --check-prefix=LOW
 
 // The batch norm's scale goes into the weights, and its shift and the relu into the conv's kernel.
-// FUSED: func.func private @fused_pack_packed_conv_add_relu(
-// FUSED: relay.packed_conv {{.*}} : !relay.tensor<1x2x32x32x8xf32>
+// FUSED: func.func private @fused_pack_winograd_conv_add_relu(
+// FUSED: relay.winograd_conv {{.*}} : !relay.tensor<1x2x32x32x8xf32>
 // FUSED: func.func @main(
 // FUSED-NOT: relay.weight
-// FUSED: relay.call @fused_pack_packed_conv_add_relu(
+// FUSED: relay.call @fused_pack_winograd_conv_add_relu(
 // FUSED-NOT: relay.weight
 // FUSED: relay.prepare
 // FUSED: relay.weight "w"
 // FUSED: relay.define_param "w"
 
 // ARM: stepwell.target = "llvm -mtriple=aarch64-linux-gnu"
-// ARM: relay.packed_conv {{.*}} : !relay.tensor<1x4x32x32x4xf32>
+// ARM: relay.winograd_conv {{.*}} : !relay.tensor<1x4x32x32x4xf32>
 
 // PLAIN: func.func @main(
 // PLAIN: relay.call @fused_conv(
@@ -27,12 +27,12 @@
 // PLAIN: relay.call @fused_add(
 // PLAIN: relay.call @fused_relu(
 
-// TE: te.compute "conv"
+// TE: te.compute "winograd_sum"
 // TE: te.schedule
 // TE: func.func @main(
 // TE: relay.call
 
-// TIR: func.func private @fused_pack_packed_conv_add_relu(
+// TIR: func.func private @fused_pack_winograd_conv_add_relu(
 // TIR-SAME: !tir.buffer
 // TIR: tir.for {{.*}} parallel {
 // TIR: tir.for {{.*}} vectorize {
@@ -40,11 +40,11 @@
 // TIR: tir.param
 // TIR: func.call
 
-// LOW: func.func private @fused_pack_packed_conv_add_relu.task(
+// LOW: func.func private @fused_pack_winograd_conv_add_relu.task(
 // LOW-NOT: {{vectorize|parallel}}
 // LOW: tir.muladd {{.*}} : vector<8xf32>
 // LOW-NOT: {{vectorize|parallel}}
-// LOW: tir.launch @fused_pack_packed_conv_add_relu.task(
+// LOW: tir.launch @fused_pack_winograd_conv_add_relu.task(
 // LOW: func.func @main(
 // LOW-SAME: stepwell.params
 
