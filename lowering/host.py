@@ -7,7 +7,8 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from stepwell.dialects import relay, tir
 from stepwell.dialects.locations import describe
 from stepwell.dialects.module import is_private
-from stepwell.dialects.relay.views import borrowed_results, last_uses_in, storage_of
+from stepwell.dialects.relay.views import borrowed_results, last_uses_in, place_of, storage_of
+from stepwell.dialects.verify import verify_op
 from stepwell.lowering.signatures import BufferFunction, buffer_for, holds_stages
 from stepwell.support.errors import IRError
 from stepwell.support.memory import align
@@ -24,13 +25,16 @@ def is_graph(function: func.FuncOp) -> bool:
 def is_fused(graph: func.FuncOp) -> bool:
     """Whether kernels do all of the graph's work."""
     block = graph.body.block
-    allowed = relay.CallOp | relay.ReshapeOp | relay.ParamOp | func.ReturnOp
+    allowed = relay.CallOp | relay.JoinOp | relay.ReshapeOp | relay.ParamOp | func.ReturnOp
     return all(isinstance(op, allowed) for op in block.ops) and not borrowed_results(block)
 
 
 def _planned(call: relay.CallOp) -> dict[SSAValue, int]:
-    offsets = call.offsets.data if call.offsets else ()
-    return {result: o for result, o in zip(call.results, offsets, strict=False) if o >= 0}
+    """Where the memory that holds each result starts. A joined result is only part of it."""
+    places = zip(
+        map(place_of, call.results), call.offsets.data if call.offsets else (), strict=False
+    )
+    return {storage: offset - within for (storage, within), offset in places if offset >= 0}
 
 
 def _check_plan(block: Block) -> None:
@@ -42,8 +46,9 @@ def _check_plan(block: Block) -> None:
         live = {v: place for v, place in live.items() if last_uses.get(v, 0) >= position}
         for result, offset in _planned(op).items():
             own = range(offset, offset + buffer_for(result).static_bytes)
-            overlaps = any(max(offset, p.start) < min(own.stop, p.stop) for p in live.values())
-            if overlaps or offset != align(offset):
+            others = (place for value, place in live.items() if value is not result)
+            overlaps = any(max(offset, p.start) < min(own.stop, p.stop) for p in others)
+            if overlaps or offset != align(max(offset, 0)) or live.get(result, own) != own:
                 raise IRError(
                     f"{describe(op)}: offset {offset} is misaligned, or overlaps a tensor that is "
                     "still needed; run relay-plan-memory again"
@@ -77,15 +82,23 @@ class _HostBuilder:
             self._add(tir.ParamOp(op.key.data, buffer_for(op.result)), op, op.result)
         elif isinstance(op, relay.ReshapeOp):
             self._add(tir.ViewOp(self._buffers[op.input], 0, buffer_for(op.result)), op, op.result)
+        elif isinstance(op, relay.JoinOp):
+            verify_op(op)  # a rewrite since it was made may have given a part another use
+            self._provide(op.result, op)
         elif isinstance(op, relay.CallOp):
             for result in op.results:
                 self._provide(result, op)
             arguments = [self._buffers[tensor] for tensor in (*op.operands, *op.results)]
             self._add(func.CallOp(op.callee, arguments, []), op)
 
-    def _provide(self, tensor: SSAValue, call: relay.CallOp) -> None:
-        type_ = buffer_for(tensor)
-        if (output := self._outputs.get(tensor)) is None:
+    def _provide(self, tensor: SSAValue, call: Operation) -> None:
+        if tensor in self._buffers:
+            return
+        type_, (storage, within) = buffer_for(tensor), place_of(tensor)
+        if storage is not tensor:
+            self._provide(storage, call)
+            self._add(tir.ViewOp(self._buffers[storage], within, type_), call, tensor)
+        elif (output := self._outputs.get(tensor)) is None:
             planned = tensor in self._offsets
             view = tir.ViewOp(self._arena.result, self._offsets[tensor], type_) if planned else None
             self._add(view or tir.AllocOp(type_), call, tensor)

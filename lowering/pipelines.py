@@ -29,10 +29,12 @@ from stepwell.passes.relay.cse import CsePass
 from stepwell.passes.relay.dce import DcePass
 from stepwell.passes.relay.expand_conv_transpose import ExpandConvTransposePass
 from stepwell.passes.relay.fold_constants import FoldConstantsPass
+from stepwell.passes.relay.fold_pads import FoldPadsPass
 from stepwell.passes.relay.fold_scales import FoldScalesPass
 from stepwell.passes.relay.fuse_chains import FuseChainsPass
 from stepwell.passes.relay.fuse_ops import FuseOpsPass
 from stepwell.passes.relay.integer_products import IntegerProductsPass
+from stepwell.passes.relay.join_in_place import JoinInPlacePass
 from stepwell.passes.relay.lift_weights import LiftWeightsPass
 from stepwell.passes.relay.pack_layouts import PackLayoutsPass
 from stepwell.passes.relay.partition_vta import PartitionVtaPass
@@ -104,6 +106,7 @@ _TO_LAYERS = [
     Step(SimplifyInferencePass()),
     Step(FoldConstantsPass(), 1),
     Step(CsePass(), 1),
+    Step(FoldPadsPass(), 1),
     Step(FoldScalesPass(), 3),  # before layouts, which would hide the channels
     Step(ExpandConvTransposePass(), 2),
 ]
@@ -124,6 +127,7 @@ STEPS: dict[Level, Sequence[Step]] = {
         Step(CsePass(), 1),  # two consumers may each have packed one tensor
         Step(DcePass(), 1),
         Step(LiftWeightsPass()),  # after every pass that adds work on weights
+        Step(JoinInPlacePass(), 2),
         Step(FuseOpsPass(), 1, otherwise=FuseOpsPass(max_ops=1)),
         Step(FuseChainsPass(), 3),
     ],

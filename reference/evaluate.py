@@ -128,6 +128,8 @@ def _run_ops(
             yield op, operands
         elif isinstance(op, relay.CallOp):
             results = _call(op.function, operands, weights, params)
+        elif isinstance(op, relay.JoinOp):
+            results = [np.concatenate(operands, op.axis.data)]
         elif isinstance(op, relay.WeightOp):
             results = [read_weight(op, weights)]
         elif isinstance(op, relay.ParamOp):

@@ -10,7 +10,7 @@ from stepwell.dialects.relay.base import (
     broadcast_shapes,
     tensor_type,
 )
-from stepwell.dialects.relay.calls import CallOp, bind_symbols
+from stepwell.dialects.relay.calls import CallOp, JoinOp, bind_symbols
 from stepwell.dialects.relay.constants import (
     ConstantOp,
     DefineParamOp,
@@ -91,6 +91,7 @@ Relay = Dialect(
     "relay",
     [
         CallOp,
+        JoinOp,
         ConstantOp,
         WeightOp,
         ParamOp,
@@ -186,6 +187,7 @@ __all__ = [
     "FloorOp",
     "FusionKind",
     "IntsAttr",
+    "JoinOp",
     "LessEqualOp",
     "LessOp",
     "LogOp",

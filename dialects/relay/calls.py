@@ -1,16 +1,17 @@
-"""Calls between Relay functions."""
+"""Calls between Relay functions, and the joining of their results."""
 
 from collections.abc import Sequence
 from typing import Self
 
-from xdsl.dialects.builtin import SymbolRefAttr
-from xdsl.dialects.func import FuncOp
-from xdsl.ir import Attribute, SSAValue
+from xdsl.dialects.builtin import IntAttr, SymbolRefAttr
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Attribute, Block, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
     opt_prop_def,
     prop_def,
+    result_def,
     traits_def,
     var_operand_def,
     var_result_def,
@@ -22,9 +23,11 @@ from xdsl.utils.exceptions import VerifyException
 
 from stepwell.dialects.operand_syntax import (
     parse_arguments,
+    parse_values,
 )
-from stepwell.dialects.relay.base import TensorType, require
-from stepwell.dialects.settings import IntsAttr
+from stepwell.dialects.relay.base import RelayOp, TensorType, require, tensor_type
+from stepwell.dialects.relay.movement import ConcatOp, ReshapeOp
+from stepwell.dialects.settings import IntsAttr, parse_settings
 from stepwell.support.index import Index, variable
 
 
@@ -108,3 +111,66 @@ class CallOp(IRDLOperation):
             printer.print_string(f" at {list(self.offsets.data)}")
         printer.print_string(" : ")
         printer.print_list(self.result_types, printer.print_attribute)
+
+
+def _is_returned(value: SSAValue) -> bool:
+    users = (use.operation for use in value.uses)
+    return any(
+        isinstance(op, ReturnOp) or (isinstance(op, ReshapeOp) and _is_returned(op.result))
+        for op in users
+    )
+
+
+def obstacle_to_joining(parts: Sequence[SSAValue], axis: int, own: "JoinOp | None") -> str | None:
+    """Why these tensors cannot be computed side by side in one buffer, if they cannot."""
+    for part in parts:
+        source, type_ = part.owner, tensor_type(part)
+        if type_.symbols or set(type_.shape[:axis]) - {1}:
+            return f"{type_} would not be one stretch of memory of a fixed size"
+        computed = isinstance(source, RelayOp) and source.operands
+        if isinstance(source, ReshapeOp) or not (computed or isinstance(source, CallOp | JoinOp)):
+            return "each part must be the result of a kernel or of another join"
+        joins = {use.operation for use in part.uses if isinstance(use.operation, JoinOp)}
+        if joins - {own} or list(parts).count(part) > 1 or _is_returned(part):
+            return "a part can be in only one place, so it cannot be joined twice, or returned"
+    return None
+
+
+@irdl_op_definition
+class JoinOp(IRDLOperation):
+    """A concatenation that copies nothing: `%y = relay.join %a, %b axis 1 : TYPE`.
+
+    Each part is computed in its place in the result. Every axis before `axis` has length 1.
+    """
+
+    name = "relay.join"
+    parts = var_operand_def(TensorType)
+    result = result_def(TensorType)
+    axis = prop_def(IntAttr)
+    traits = traits_def(Pure())
+
+    def __init__(self, parts: Sequence[SSAValue], axis: int) -> None:
+        type_ = _concatenated(list(map(tensor_type, parts)), axis)
+        super().__init__(operands=[parts], result_types=[type_], properties={"axis": IntAttr(axis)})
+
+    def verify_(self) -> None:
+        type_ = _concatenated(list(map(tensor_type, self.parts)), self.axis.data)
+        require(type_ == self.result.type, f"its operands give {type_}, not {self.result.type}")
+        if obstacle := obstacle_to_joining(self.parts, self.axis.data, self):
+            raise VerifyException(f"{obstacle}; use relay.concat")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        parts, settings = parse_values(parser), parse_settings(parser, cls)
+        parser.parse_punctuation(":")
+        return cls.create(operands=parts, properties=settings, result_types=[parser.parse_type()])
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_list(self.parts, printer.print_operand)
+        printer.print_string(f" axis {self.axis.data} : {self.result.type}")
+
+
+def _concatenated(types: Sequence[TensorType], axis: int) -> TensorType:
+    """The shape rule of `relay.concat`."""
+    return ConcatOp(Block(arg_types=types).args, axis).type

@@ -1,4 +1,4 @@
-"""Between kernels a reshape is a view: another name for the same memory."""
+"""Between kernels a reshape is a view: another name for the same memory. So is a join."""
 
 from collections.abc import Sequence
 
@@ -8,11 +8,36 @@ from xdsl.ir import Block, SSAValue
 from stepwell.dialects import relay
 
 
-def storage_of(value: SSAValue) -> SSAValue:
-    """The value whose memory `value` shares."""
+def viewed(value: SSAValue) -> SSAValue:
+    """The value that `value` is a reshape of, or itself."""
     while isinstance(value.owner, relay.ReshapeOp):
         value = value.owner.input
     return value
+
+
+def computed_parts(value: SSAValue) -> list[SSAValue]:
+    """The values, none of them a view, whose memory `value` shows."""
+    parts, pending = [], [value]
+    while pending:
+        if isinstance(join := (current := viewed(pending.pop())).owner, relay.JoinOp):
+            pending += reversed(join.parts)
+        else:
+            parts.append(current)
+    return parts
+
+
+def place_of(value: SSAValue) -> tuple[SSAValue, int]:
+    """The value that owns the memory of `value`, and the byte at which `value` starts there."""
+    value, offset = viewed(value), 0
+    while use := next((u for u in value.uses if isinstance(u.operation, relay.JoinOp)), None):
+        earlier = use.operation.operands[: use.index]
+        offset += sum(relay.tensor_type(part).static_bytes for part in earlier)
+        value = use.operation.results[0]
+    return value, offset
+
+
+def storage_of(value: SSAValue) -> SSAValue:
+    return place_of(value)[0]
 
 
 def results_of(block: Block) -> Sequence[SSAValue]:

@@ -13,7 +13,8 @@ from stepwell.dialects.module import PARAMS, functions, is_private
 
 def erase_unused(block: Block) -> None:
     for op in list(reversed(block.ops)):
-        if isinstance(op, relay.RelayOp | relay.CallOp) and not any(r.uses for r in op.results):
+        pure = isinstance(op, relay.RelayOp | relay.CallOp | relay.JoinOp)
+        if pure and not any(result.uses for result in op.results):
             block.erase_op(op)
 
 

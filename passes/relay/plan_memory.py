@@ -9,7 +9,7 @@ from xdsl.passes import ModulePass
 
 from stepwell.dialects import relay
 from stepwell.dialects.module import public_functions, target_of
-from stepwell.dialects.relay.views import last_uses_in, results_of, storage_of
+from stepwell.dialects.relay.views import last_uses_in, place_of, results_of, storage_of
 from stepwell.support.memory import align, lowest_gap
 
 UNPLANNED = -1
@@ -25,13 +25,14 @@ def _plan(block: Block, alignment: int) -> None:
         live = {
             value: place for value, place in live.items() if last_uses.get(value, 0) >= position
         }
-        for result in op.results:
-            type_ = relay.tensor_type(result)
-            if result not in returned and not type_.symbols:
+        offsets = []
+        for storage, within in map(place_of, op.results):
+            type_ = relay.tensor_type(storage)
+            if storage not in live and storage not in returned and not type_.symbols:
                 # Low addresses first: they were used last, and are likely still in cache.
                 offset = lowest_gap(live.values(), size := align(type_.static_bytes, alignment))
-                live[result] = range(offset, offset + size)
-        offsets = (live[result].start if result in live else UNPLANNED for result in op.results)
+                live[storage] = range(offset, offset + size)
+            offsets.append(live[storage].start + within if storage in live else UNPLANNED)
         op.offsets = relay.IntsAttr(tuple(offsets))
 
 

@@ -10,7 +10,7 @@ from stepwell import reference
 from stepwell.dialects import relay
 from stepwell.dialects.locations import node_names
 from stepwell.dialects.module import entry_of
-from stepwell.dialects.relay.views import results_of, storage_of
+from stepwell.dialects.relay.views import computed_parts, results_of
 from stepwell.dialects.types import Array
 from stepwell.reference.movement import unpack
 from stepwell.tools.checking.compare import difference
@@ -74,12 +74,12 @@ def first_departure(
     values = [result for call in calls for result in call.results]
     found = dict(zip(values, sample.evaluate(fused, values), strict=True))
     outputs = results_of(entry_of(fused).body.block)
-    suspects, first, last = {storage_of(outputs[k]) for k in wrong}, None, None
+    suspects, first, last = {part for k in wrong for part in computed_parts(outputs[k])}, None, None
     for call in reversed(calls):
         for result in suspects.intersection(call.results):
             own = [known[v] for node in node_names(call.location) for v in sources.get(node, ())]
             pairs = [(got, x) for x in own for got in _unpackings(found[result], x.shape)]
             if all(difference(got, wanted, tolerance) for got, wanted in pairs):
-                suspects.update(map(storage_of, call.operands))
+                suspects.update(*map(computed_parts, call.operands))
                 first, last = call if pairs else first, last or call
     return first or last

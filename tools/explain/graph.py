@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 from stepwell.dialects import relay
 from stepwell.dialects.locations import node_names
 from stepwell.dialects.module import INPUTS, OUTPUTS, names_attribute
-from stepwell.dialects.relay.views import storage_of
+from stepwell.dialects.relay.views import computed_parts
 
 
 class Vertex(NamedTuple):
@@ -31,7 +31,8 @@ def vertices_of(graph: FuncOp) -> list[Vertex]:
     vertices, producers = list[Vertex](), dict[SSAValue, int]()
 
     def sources(*values: SSAValue) -> list[int]:
-        return list(dict.fromkeys(producers[v] for v in map(storage_of, values) if v in producers))
+        parts = (part for value in values for part in computed_parts(value))
+        return list(dict.fromkeys(producers[part] for part in parts if part in producers))
 
     def names(key: str, count: int) -> list[str]:
         given = names_attribute(graph, key) or []

@@ -1,4 +1,4 @@
-"""Winograd convolutions and chains of layers, against ONNX Runtime."""
+"""Winograd convolutions, chains of layers and joined tensors, against ONNX Runtime."""
 
 import numpy as np
 import pytest
@@ -110,3 +110,23 @@ def test_random_chains(seed, monkeypatch):
 @pytest.mark.parametrize("seed", range(8, 150))
 def test_many_random_chains(seed, monkeypatch):
     check_random_chain(seed, monkeypatch)
+
+
+@pytest.mark.parametrize("disabled", [[], ["relay-plan-memory"]])
+@pytest.mark.parametrize("returned", [False, True])
+def test_dense_blocks_are_joined_in_place(disabled, returned):
+    net = Network()
+    x = net.conv(net.input("x", [1, 3, 6, 6]), "stem", 16, 1)
+    for layer in range(3):
+        new = net.conv(net.relu(x), f"layer{layer}", 16, 1)
+        x = net.node("Concat", [x, new][:: 1 if layer else -1], channels=32 + 16 * layer, axis=1)
+    if returned:
+        pooled = [net.node("Flatten", [net.node(op, [x])]) for op in ("Relu", "Abs")]
+        x = net.node("Concat", [net.node("Neg", [part]) for part in pooled], axis=1)
+    model, data = net.finish(x), normal(1, 3, 6, 6)
+    (module, weights), options = imported(model), Options(disabled=frozenset(disabled))
+    lower(module, Level.FUSED, options)
+    assert print_module(module).count("relay.join") == 3 + returned
+    expected = run_onnxruntime(model, {"x": data})
+    assert_match(reference.run_module(module, [data], weights), expected)
+    assert_match(run_executable(build(module, weights, options).load(), [data]), expected)
