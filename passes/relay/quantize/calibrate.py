@@ -28,6 +28,7 @@ from stepwell.passes.relay.quantize.probe import probe
 from stepwell.passes.relay.quantize.samples import samples_for
 from stepwell.passes.relay.quantize.scales import choose_scales
 from stepwell.passes.relay.quantize.settings import Quantization
+from stepwell.passes.relay.quantize.stated_ranges import take_stated_ranges
 from stepwell.passes.relay.weight_only import WeightOnly
 from stepwell.reference import Weights
 from stepwell.support.errors import StepwellWarning
@@ -43,6 +44,7 @@ def calibrate(module: ModuleOp, weights: Weights, settings: Quantization) -> Non
         return
     block, weight_only = entry_of(module).body.block, WeightOnly()
     erase_unused(block)
+    stated = take_stated_ranges(module)
     layers = find_layers(block, weight_only)
     on_cpu = selection.reasons_for_cpu(module, layers, settings)
     layers = [layer for layer in layers if not selection.is_integer_already(layer)]
@@ -52,7 +54,7 @@ def calibrate(module: ModuleOp, weights: Weights, settings: Quantization) -> Non
     scales: dict[SSAValue, float] = {}
     quantized: list[Layer] = []
     if any(layer.weight is not None for layer in candidates):
-        ranges = _measure(module, candidates, weights, settings)
+        ranges = _measure(module, candidates, weights, settings, stated)
         in_float |= _unbounded(candidates, ranges)
         quantized, scales = choose_scales(
             block, [c for c in candidates if c not in in_float], ranges
@@ -63,9 +65,16 @@ def calibrate(module: ModuleOp, weights: Weights, settings: Quantization) -> Non
 
 
 def _measure(
-    module: ModuleOp, layers: Sequence[Layer], weights: Weights, settings: Quantization
+    module: ModuleOp,
+    layers: Sequence[Layer],
+    weights: Weights,
+    settings: Quantization,
+    stated: Mapping[SSAValue, float],
 ) -> dict[SSAValue, float]:
-    """The range of each activation, weight and bias of the layers."""
+    """The range of each activation, weight and bias of the layers.
+
+    Those that the model has `stated` stand unless there are samples to measure.
+    """
     main = entry_of(module)
     samples = samples_for(main, settings)
     constants = [v for layer in layers for v in (layer.weight, layer.bias) if v is not None]
@@ -75,6 +84,9 @@ def _measure(
     if settings.fixed_range is not None:
         return ranges | dict.fromkeys(histograms, float(settings.fixed_range))
     if settings.data is None:
+        ranges |= {value: stated[value] for value in histograms if value in stated}
+        if not (histograms := {v: h for v, h in histograms.items() if v not in stated}):
+            return ranges
         warnings.warn(
             "there is no calibration data, so int8 scales come from random inputs and may not suit "
             "real ones; pass --calibration FILE, or in Python qconfig(calibration=...)",
