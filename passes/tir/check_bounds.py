@@ -17,7 +17,8 @@ from stepwell.dialects.tir.builder import ScalarBuilder
 from stepwell.dialects.types import format_shape, lanes_of
 from stepwell.passes.rewriting import rewrite
 from stepwell.support.errors import IRError
-from stepwell.support.index import format_index, within
+from stepwell.support.index import format_index, substitute, within
+from stepwell.support.index.expr import coefficient_of
 
 
 class CheckAccess(RewritePattern):
@@ -25,7 +26,10 @@ class CheckAccess(RewritePattern):
     def match_and_rewrite(
         self, op: tir.ReadingOp | tir.WritingOp, rewriter: PatternRewriter
     ) -> None:
-        if lanes_of(op.value_type):
+        lanes = lanes_of(op.value_type)
+        # A tensor intrinsic's vectors are plain runs of elements, which their two ends bound.
+        gathers = any(lanes_of(value.type) for value in op.variables)
+        if op.MASKED or gathers or None in (coefficient_of(i, tir.LANE) for i in op.indices):
             raise IRError(f"{describe(op)}: bounds must be checked before tir-vectorize")
         if not (buffer := tir.buffer_type(op.accessed)).rank:
             return
@@ -37,13 +41,14 @@ class CheckAccess(RewritePattern):
             f"{describe(op)}: %{op.accessed.name_hint or 'buffer'}[{', '.join(indices)}] "
             f"is outside its shape {format_shape(buffer.shape)}"
         )
-        test = rewriter.insert(tir.TestOp(within(op.indices, buffer.shape)))
+        ends = [[substitute(i, {tir.LANE: k}) for i in op.indices] for k in {0, (lanes or 1) - 1}]
+        test = rewriter.insert(tir.TestOp([c for end in ends for c in within(end, buffer.shape)]))
         rewriter.insert(tir.CheckOp(test.result, message))
         inside, outside = Block([access := op.clone()]), Block()
         if op.results:
             inside.add_op(tir.YieldOp(*access.results))
             with (ops := ScalarBuilder(rewriter)).inside(outside):
-                rewriter.insert(tir.YieldOp(ops.constant(0, buffer.dtype).value))
+                rewriter.insert(tir.YieldOp(ops.constant(0, buffer.dtype, lanes).value))
         rewriter.replace(op, tir.IfOp(test.result, inside, outside, op.result_types))
 
 

@@ -51,6 +51,16 @@ func.func @unchecked(%s: !tir.buffer<f32>, %a: !tir.buffer<8xf32>) {
 
 // CHECK: tir.load: bounds must be checked before tir-vectorize
 func.func @f(%a: !tir.buffer<8xf32>) {
-  %e = tir.load %a[lane] : vector<8xf32>
+  %e = tir.load %a[lane mod 3] : vector<8xf32>
+  func.return
+}
+
+// -----
+
+// CHECK-LABEL: @run_of_lanes
+// CHECK:       tir.test %i >= 0 and %i < 20 and %i >= -7 and %i < 13
+// CHECK:       tir.broadcast
+func.func @run_of_lanes(%a: !tir.buffer<20xf32>, %i: index) {
+  %e = tir.load %a[%i + lane] : vector<8xf32>
   func.return
 }
