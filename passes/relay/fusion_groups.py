@@ -80,9 +80,13 @@ class _Grouper:
         return self._without_widening(run[:closed])
 
     def _without_widening(self, run: list[relay.RelayOp]) -> list[relay.RelayOp]:
-        """Leave the widening of bytes to a later anchor's epilogue, so that bytes are stored."""
+        """Store bytes, and leave their widening to the later kernel that reads them."""
         reader, wide = run[-1].result.get_user_of_unique_use(), run[-1].type.dtype.itemsize > 1
-        if wide and isinstance(reader, relay.ElementwiseOp) and reader in self.access:
+        if (
+            wide
+            and isinstance(reader, relay.ElementwiseOp | relay.ReduceOp)
+            and reader in self.access
+        ):
             for end in range(len(run) - 1, 0, -1):
                 if run[end - 1].result.get_user_of_unique_use() is not run[end]:
                     break
