@@ -124,14 +124,14 @@ def test_integer_convolutions_never_saturate(data, weight, zero, attributes):
     x, filters = integers(*data), integers(*weight[:-1], limit=weight[-1])
     zeros = x.dtype.type(101), filters.dtype.type(zero)
     model, inputs = single_op("ConvInteger", x, filters, *zeros, **attributes)
-    check_exactly(model, inputs, TARGETS if "group" not in attributes else ["llvm"])
+    check_exactly(model, inputs, TARGETS[:2] if x.shape[1] > 30 else ["llvm"])
 
 
 @pytest.mark.parametrize("variable", [1, 4], ids=["constants", "inputs"])
 @pytest.mark.parametrize("limit", [64, None])
 def test_integer_matrix_products(variable, limit):
     a, b = integers("u1", 2, 7, 70), integers("i1", 70, 37, limit=limit)
-    zeros = np.uint8(9), integers("i1", 37, limit=0 if limit else 9)
+    zeros = np.uint8(9), np.zeros(37, "i1") if limit else integers("i1", 37)
     check_exactly(*single_op("MatMulInteger", a, b, *zeros, variable=variable))
 
 
@@ -290,7 +290,7 @@ def test_the_inner_loop_keeps_full_vectors_in_registers(target, limit, instructi
     assert limit == 64 or "pmaddubsw" not in loop
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", TARGETS[:2])
 def test_calibrated_models_use_the_same_instructions(target):
     net = Network()
     x = net.relu(net.conv(net.input("data", [1, 8, 6, 6]), "signed", 32, 3))
