@@ -2,4 +2,14 @@
 
 from xdsl.passes import ModulePass
 
-BEFORE: dict[str, list[tuple[ModulePass, int | None]]] = {}
+from stepwell.passes.relay.recognize_attention import RecognizeAttentionPass
+from stepwell.passes.relay.recognize_gelu import RecognizeGeluPass
+from stepwell.passes.relay.recognize_norms import RecognizeNormsPass
+
+BEFORE: dict[str, list[tuple[ModulePass, int | None]]] = {
+    "relay-pack-layouts": [
+        (RecognizeGeluPass(), 2),
+        (RecognizeNormsPass(), 2),
+        (RecognizeAttentionPass(), 2),
+    ]
+}

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from stepwell.dialects import relay
+from stepwell.dialects.relay.elementwise import CosOp, SinOp
 from stepwell.dialects.types import Array
 from stepwell.reference.evaluate import meaning
 
@@ -31,6 +32,8 @@ _FUNCTIONS: dict[type[relay.RelayOp], Callable[..., Any]] = {
     relay.TanhOp: np.tanh,
     relay.SigmoidOp: lambda x: 1 / (1 + np.exp(-x.astype(np.float64))),
     relay.ErfOp: np.vectorize(math.erf, otypes=[np.float64]),
+    SinOp: np.sin,
+    CosOp: np.cos,
     relay.FloorOp: np.floor,
     relay.CeilOp: np.ceil,
     relay.RoundOp: np.rint,

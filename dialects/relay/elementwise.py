@@ -134,6 +134,20 @@ class ErfOp(FloatUnaryOp):
 
 
 @irdl_op_definition
+class SinOp(FloatUnaryOp):
+    """The sine."""
+
+    name = "relay.sin"
+
+
+@irdl_op_definition
+class CosOp(FloatUnaryOp):
+    """The cosine."""
+
+    name = "relay.cos"
+
+
+@irdl_op_definition
 class FloorOp(FloatUnaryOp):
     """Round down."""
 

@@ -1,7 +1,9 @@
 """ONNX to Relay."""
 
 from stepwell.frontend.onnx import (  # noqa: F401
+    einsum,
     elementwise,
+    gathers,
     integer,
     microsoft,
     nn,

@@ -1,10 +1,12 @@
 """Converters for arithmetic, comparisons and activations."""
 
 import functools
+import math
 from collections.abc import Callable
 
 from stepwell.dialects import relay
 from stepwell.dialects.relay.builder import Operand, Tensor
+from stepwell.dialects.relay.elementwise import CosOp, SinOp
 from stepwell.frontend.onnx.files import dtype_of
 from stepwell.frontend.onnx.node import Node, converts
 
@@ -19,6 +21,8 @@ _SAME_IN_RELAY: dict[str, Callable[..., relay.RelayOp]] = {
     "Tanh": relay.TanhOp,
     "Sigmoid": relay.SigmoidOp,
     "Erf": relay.ErfOp,
+    "Sin": SinOp,
+    "Cos": CosOp,
     "Floor": relay.FloorOp,
     "Ceil": relay.CeilOp,
     "Round": relay.RoundOp,
@@ -48,6 +52,20 @@ def _greater(node: Node, a: Tensor, b: Tensor) -> Tensor:
 @converts("Xor")
 def _xor(node: Node, a: Tensor, b: Tensor) -> Tensor:
     return a.where(b.apply(relay.LogicalNotOp), b)
+
+
+@converts("IsNaN")
+def _is_nan(node: Node, x: Tensor) -> Tensor:
+    return x.apply(relay.EqualOp, x).apply(relay.LogicalNotOp)
+
+
+@converts("IsInf")
+def _is_inf(node: Node, x: Tensor) -> Tensor:
+    above, below = (
+        x.apply(relay.EqualOp, x.constant(value if node.get(flag) else math.nan))
+        for flag, value in (("detect_positive", math.inf), ("detect_negative", -math.inf))
+    )
+    return above.apply(relay.LogicalOrOp, below)
 
 
 @converts("Sum", "Mean", "Max", "Min")

@@ -154,8 +154,8 @@ def _lrn(node: Node, x: Tensor) -> Tensor:
 @converts("Softmax", "LogSoftmax")
 def _softmax_of_trailing_axes(node: Node, x: Tensor) -> Tensor:
     axis = node.axis(node.get("axis"), x.rank)
-    rows = x.reshape((product(x.shape[:axis]), product(x.shape[axis:])))
-    return rows.apply(relay.SoftmaxOp, 1, node.op_type == "LogSoftmax").reshape(x.shape)
+    rows = x.reshape((*x.shape[:axis], product(x.shape[axis:])))
+    return rows.apply(relay.SoftmaxOp, axis, node.op_type == "LogSoftmax").reshape(x.shape)
 
 
 @converts("Softmax", "LogSoftmax", since=13)

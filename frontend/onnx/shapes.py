@@ -147,19 +147,6 @@ def _slice(node: Node, x: Tensor, *inputs: Tensor | None) -> Tensor:
     return x.slice(ranges)
 
 
-@converts("Gather")
-def _gather(node: Node, x: Tensor, indices: Tensor) -> Tensor:
-    axis = node.axis(node.get("axis"), x.rank)
-    size, positions = x.dims[axis], node.known(indices)
-    if positions is None:
-        return x.apply(relay.TakeOp, indices, axis, checked=True)
-    if (outside := positions[(positions < -size) | (positions >= size)]).size:
-        node.refuse(f"index {outside[0]} is outside axis {axis}, which has {size} elements")
-    if (positions < 0).any():
-        indices = (indices < 0).where(indices + size, indices)
-    return x.apply(relay.TakeOp, indices, axis)
-
-
 @converts("Pad")
 def _pad(
     node: Node,

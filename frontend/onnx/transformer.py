@@ -1,1 +1,68 @@
-"""Converters."""
+"""Converters for the normalisations and masks of transformers.
+
+They write plain arithmetic, as older exporters do, so that one set of passes recognises both.
+"""
+
+import numpy as np
+from onnx import TensorProto
+
+from stepwell.dialects import relay
+from stepwell.dialects.relay.builder import Tensor
+from stepwell.dialects.types import format_shape
+from stepwell.frontend.onnx.node import Node, converts
+
+
+def _normalised_axes(node: Node, x: Tensor, *parameters: Tensor | None) -> range:
+    if node.get("stash_type") != TensorProto.FLOAT:
+        node.refuse("stash_type must be 1, for float32")
+    for shape in (parameter.shape for parameter in parameters if parameter):
+        if relay.broadcast_shapes([x.shape, shape]) != x.shape:
+            node.refuse(f"cannot apply {format_shape(shape)} to {format_shape(x.shape)}")
+    return range(node.axis(node.get("axis"), x.rank), x.rank)
+
+
+def _root_mean_square(node: Node, x: Tensor, axes: range) -> Tensor:
+    return ((x * x).mean(axes) + float(node.get("epsilon"))).apply(relay.SqrtOp)
+
+
+@converts("LayerNormalization")
+def _layer_norm(node: Node, x: Tensor, scale: Tensor, bias: Tensor | None = None) -> list[Tensor]:
+    axes = _normalised_axes(node, x, scale, bias)
+    mean = x.mean(axes)
+    centred = x - mean
+    deviation = _root_mean_square(node, centred, axes)
+    y = centred / deviation * scale
+    statistics = [mean, x.constant(1) / deviation]
+    return [y + bias if bias else y, *(statistic.astype("float32") for statistic in statistics)]
+
+
+@converts("RMSNormalization")
+def _rms_norm(node: Node, x: Tensor, scale: Tensor) -> Tensor:
+    axes = _normalised_axes(node, x, scale)
+    return (x / _root_mean_square(node, x, axes)).astype(scale.dtype) * scale
+
+
+def _positions(node: Node, count: int) -> Tensor:
+    return node.constant(np.arange(count, dtype=np.int64))
+
+
+@converts("Trilu")
+def _trilu(node: Node, x: Tensor, k: Tensor | None = None) -> Tensor:
+    *_, rows, columns = x.dims
+    diagonals = _positions(node, columns) - _positions(node, rows).reshape((rows, 1))
+    edge = k.reshape(()) if k else diagonals.constant(0)
+    dropped = diagonals < edge if node.get("upper") else diagonals > edge
+    return dropped.where(x.constant(0), x)
+
+
+@converts("CumSum")
+def _cumulative_sum(node: Node, x: Tensor, along: Tensor) -> Tensor:
+    """Each element is a masked sum of its whole axis. Models use it to number a few tokens."""
+    axis = node.axis(node.static(along, "axis").item(), x.rank)
+    before, size, after = x.dims[:axis], x.dims[axis], x.dims[axis + 1 :]
+    term = _positions(node, size).reshape((size, *[1] * len(after)))
+    total = term.reshape((size, 1, *[1] * len(after)))
+    earlier, later = (total, term) if node.get("reverse") else (term, total)
+    included = earlier.apply(relay.LessOp if node.get("exclusive") else relay.LessEqualOp, later)
+    terms = included.where(x.reshape((*before, 1, size, *after)), 0)
+    return terms.reduce("sum", [axis + 1]).reshape(x.shape)

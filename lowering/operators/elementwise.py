@@ -5,13 +5,19 @@ from collections.abc import Callable
 
 from xdsl.dialects import math
 
-from stepwell.dialects import relay
+from stepwell.dialects import relay, tir
+from stepwell.dialects.relay.elementwise import CosOp, SinOp
 from stepwell.dialects.tir.builder import Scalar
 from stepwell.lowering.operators.stages import Stages, Tensor, defines
 
 
 def _abs(x: Scalar) -> Scalar:
     return x.apply(math.AbsFOp) if x.dtype.kind == "f" else (x < 0).select(-x, x)
+
+
+def _from_libm(name: str, x: Scalar) -> Scalar:
+    symbol = name + "f" * (x.dtype == "float32")
+    return x.ops.emit(tir.CallExternOp(symbol, [x.value], [x.value.type]), x.dtype)
 
 
 _ELEMENTS: dict[type[relay.RelayOp], Callable[..., Scalar]] = {
@@ -26,6 +32,8 @@ _ELEMENTS: dict[type[relay.RelayOp], Callable[..., Scalar]] = {
     relay.TanhOp: lambda x: x.apply(math.TanhOp),
     relay.SigmoidOp: lambda x: 1 / ((-x).apply(math.ExpOp) + 1),
     relay.ErfOp: lambda x: x.apply(math.ErfOp),
+    SinOp: lambda x: _from_libm("sin", x),
+    CosOp: lambda x: _from_libm("cos", x),
     relay.FloorOp: lambda x: x.apply(math.FloorOp),
     relay.CeilOp: lambda x: x.apply(math.CeilOp),
     relay.RoundOp: lambda x: x.apply(math.RoundEvenOp),

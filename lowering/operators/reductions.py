@@ -7,6 +7,7 @@ from xdsl.dialects import math
 
 from stepwell.dialects import relay
 from stepwell.dialects.tir.builder import Scalar
+from stepwell.lowering.operators.rows import LONGEST_FLOAT32_SUM, softmax_of_rows
 from stepwell.lowering.operators.stages import (
     MAX,
     MIN,
@@ -20,11 +21,9 @@ from stepwell.lowering.operators.stages import (
     defines,
     replaced,
 )
-from stepwell.support.index import product, within
+from stepwell.support.index import product, ravel, unravel, within
 
 _REDUCERS = {"sum": SUM, "prod": PRODUCT, "max": MAX, "min": MIN}
-_LONGEST_FLOAT32_SUM = 1024
-"""A longer sum accumulates in float64, since rounding errors grow with its length."""
 
 
 @defines(relay.MatmulOp)
@@ -39,10 +38,15 @@ def _matmul(stages: Stages, op: relay.MatmulOp, a: Tensor, b: Tensor) -> Tensor:
 
 @defines(relay.PackedMatmulOp)
 def _packed_matmul(stages: Stages, op: relay.PackedMatmulOp, a: Tensor, b: Tensor) -> Tensor:
-    def term(at: Point, k: Point) -> Scalar:
-        return a[*at[:-2], *k] * b[at[-2], *k, at[-1]]
+    """The leading axes become one, so that a tile of rows can span them."""
+    leading = a.shape[:-1]
 
-    return stages.reduce("matmul", op.type.shape, a.shape[-1:], term, tag=Tag.MATMUL)
+    def term(at: Point, k: Point) -> Scalar:
+        return a[*unravel(at[0], leading), *k] * b[at[1], *k, at[2]]
+
+    shape = [product(leading), *op.type.shape[-2:]]
+    rows = stages.reduce("matmul", shape, a.shape[-1:], term, tag=Tag.MATMUL)
+    return stages.define(op, lambda at: rows[ravel(at[:-2], leading), *at[-2:]])
 
 
 def _reduce_axes(
@@ -50,7 +54,7 @@ def _reduce_axes(
 ) -> Tensor:
     shape = [1 if axis in axes else extent for axis, extent in enumerate(x.shape)]
     over = [x.shape[axis] for axis in axes]
-    short = isinstance(count := product(over), int) and count <= _LONGEST_FLOAT32_SUM
+    short = isinstance(count := product(over), int) and count <= LONGEST_FLOAT32_SUM
     dtype = np.dtype("float64") if reducer is SUM and x.dtype.kind == "f" and not short else x.dtype
 
     def term(at: Point, k: Point) -> Scalar:
@@ -88,6 +92,8 @@ def _arg_reduce(stages: Stages, op: relay.ArgReduceOp, x: Tensor) -> Tensor:
 
 @defines(relay.SoftmaxOp)
 def _softmax(stages: Stages, op: relay.SoftmaxOp, x: Tensor) -> Tensor:
+    if op.axis.data == len(x.shape) - 1:
+        return softmax_of_rows(stages, op, x)
     axes = [op.axis.data]
     peak = _reduce_axes(stages, "peak", x, axes, MAX)
     shifted = stages.compute("shifted", x.shape, lambda at: x[at] - peak.broadcast_at(at))

@@ -1,1 +1,3 @@
 """Definitions."""
+
+from stepwell.lowering.operators import gelu, panels, rows  # noqa: F401

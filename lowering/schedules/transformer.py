@@ -1,1 +1,3 @@
 """Schedules."""
+
+from stepwell.lowering.schedules import dense, panels, rows  # noqa: F401

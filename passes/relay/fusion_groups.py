@@ -1,7 +1,8 @@
 """Deciding which ops share a kernel.
 
-A group has one result, and at most one anchor. First each anchor takes the element-wise ops that
-follow it. Then every other op joins its consumers, if that computes none of its elements twice.
+A group has one result, and at most one anchor, or the two of attention. First each anchor takes the
+element-wise ops that follow it. Then every other op joins its consumers, if that computes none of
+its elements twice.
 """
 
 import heapq
@@ -13,6 +14,8 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from stepwell.dialects import relay
 from stepwell.dialects.relay import FusionKind
+from stepwell.dialects.relay.transformer import AttendOp, BatchMatmulOp, PanelOp
+from stepwell.passes.relay.matching import sole_user
 
 _INLINABLE = (FusionKind.ELEMENTWISE, FusionKind.MOVEMENT)
 _MOST_RESHAPES = 4
@@ -32,6 +35,8 @@ class _Access(NamedTuple):
     site: Hashable
     repeats: bool
     """Whether an element may be read more than once."""
+    reshapes: int = 0
+    """How many the indices have been through."""
 
 
 def find_groups(block: Block, max_ops: int) -> list[Group]:
@@ -40,7 +45,7 @@ def find_groups(block: Block, max_ops: int) -> list[Group]:
     ops = [op for op in block.ops if isinstance(op, relay.RelayOp)]
     for op in reversed(ops):
         if op.FUSION is FusionKind.ANCHOR:
-            grouper.start_group(grouper.with_epilogue(op))
+            grouper.place_anchor(grouper.with_epilogue(op))
     for op in reversed(ops):
         if op.FUSION is not FusionKind.SOURCE and op not in grouper.access:
             if not grouper.join_consumers(op) and not isinstance(op, relay.ReshapeOp):
@@ -61,6 +66,18 @@ class _Grouper:
     def start_group(self, ops: list[relay.RelayOp]) -> None:
         self.groups.append(group := Group(ops))
         self.access |= dict.fromkeys(ops, _Access(group, None, False))
+
+    def place_anchor(self, run: list[relay.RelayOp]) -> None:
+        """Attention's scores join the op that uses them, so that they are never stored whole."""
+        first, scores, user = run[0], run[-1].result, sole_user(run[-1].result)
+        if isinstance(first, BatchMatmulOp) and isinstance(user, AttendOp):
+            group = self.access[user].group
+            fits = first.width == user.width and len(group.ops) + len(run) <= self.max_ops
+            if fits and scores is not user.rhs:
+                group.ops += run
+                self.access |= dict.fromkeys(run, _Access(group, (user, 0), False))
+                return
+        self.start_group(run)
 
     def with_epilogue(self, anchor: relay.RelayOp) -> list[relay.RelayOp]:
         """The anchor and the longest run of element-wise ops after it that has one result."""
@@ -96,15 +113,14 @@ class _Grouper:
 
     def join_consumers(self, op: relay.RelayOp) -> bool:
         accesses = {self._access_by(use.operation, use.index) for use in op.result.uses}
-        access = accesses.pop() if len(accesses) == 1 else None
+        access = _merged(op, accesses)
         if access is None or op.FUSION not in _INLINABLE or len(access.group.ops) >= self.max_ops:
             return False
         if access.repeats and op.FUSION is not FusionKind.MOVEMENT:
             return False
         if isinstance(op, relay.ReshapeOp) and not self._will_follow(op.input):
             return False  # as a view it is free, and keeps the kernel's indices simple
-        alike = sum(isinstance(other, relay.ReshapeOp) for other in access.group.ops)
-        if isinstance(op, relay.ReshapeOp) and alike >= _MOST_RESHAPES:
+        if isinstance(op, relay.ReshapeOp) and access.reshapes >= _MOST_RESHAPES:
             return False
         access.group.ops.append(op)
         self.access[op] = access
@@ -119,15 +135,29 @@ class _Grouper:
         """How `user`'s kernel would read this operand, if it can compute it on the way."""
         if user not in self.access or not isinstance(user, relay.RelayOp):
             return None
-        group, site, repeats = self.access[user]
+        access = self.access[user]
         type_ = user.input_types[operand]
         if user.FUSION is FusionKind.ELEMENTWISE and type_.shape == user.type.shape:
-            return _Access(group, site, repeats)
+            return access
         if user.FUSION in _INLINABLE:
-            return _Access(group, (user, operand), repeats or _repeats_operand(user, operand))
-        if user.ABSORBS_INPUT and operand == 0:
-            return _Access(group, (user, operand), False)
+            repeats = access.repeats or _repeats_operand(user, operand)
+            reshapes = access.reshapes + isinstance(user, relay.ReshapeOp)
+            return _Access(access.group, (user, operand), repeats, reshapes)
+        if (user.ABSORBS_INPUT and operand == 0) or isinstance(user, PanelOp):
+            return _Access(access.group, (user, operand), False)
         return None
+
+
+def _merged(op: relay.RelayOp, accesses: set[_Access | None]) -> _Access | None:
+    """The one way in which all of the op's users read it, if there is one."""
+    if len(accesses) == 1:
+        return accesses.pop()
+    known = [access for access in accesses if access is not None]
+    # A transpose is only a change of indices, so it can serve each reader in a kernel.
+    if isinstance(op, relay.TransposeOp) and len(known) == len(accesses):
+        if len({access.group for access in known}) == 1:
+            return _Access(known[0].group, op, True, max(access.reshapes for access in known))
+    return None
 
 
 def _repeats_operand(op: relay.RelayOp, operand: int) -> bool:

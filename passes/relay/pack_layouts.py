@@ -4,6 +4,7 @@ Each op is wrapped in `relay.pack` and `relay.unpack`, so the rewrite is local a
 graph sees plain tensors. `relay-propagate-layouts` then removes most of the wrapping.
 """
 
+import math
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -14,6 +15,9 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from stepwell.dialects import relay
 from stepwell.dialects.module import target_of
 from stepwell.dialects.relay.builder import Tensor
+from stepwell.dialects.relay.transformer import BatchMatmulOp
+from stepwell.dialects.types import Shape
+from stepwell.passes.relay.matching import has_elements
 from stepwell.passes.relay.weight_only import WeightOnly
 from stepwell.passes.rewriting import rewrite
 from stepwell.targets.target import CpuTarget
@@ -67,6 +71,23 @@ class PackConv(RewritePattern):
         return y.reshape(op.type.shape)
 
 
+def panel_width(matrix: Tensor, target: CpuTarget) -> int:
+    """Whole vectors, as many as leave registers for about six rows of accumulators."""
+    lanes = target.lanes(matrix.dtype.itemsize)
+    vectors = math.ceil(matrix.dims[-1] / lanes)
+    panels = math.ceil(vectors / (target.vector_registers // 8))
+    return math.ceil(vectors / panels) * lanes
+
+
+def with_batch(matrices: Tensor, batch: Shape) -> Tensor:
+    return matrices.with_rank(len(batch) + 2).broadcast_to([*batch, *matrices.shape[-2:]])
+
+
+def batch_matmul(a: Tensor, b: Tensor, target: CpuTarget) -> Tensor:
+    batch = relay.broadcast_shapes([a.shape[:-2], b.shape[:-2]])
+    return with_batch(a, batch).apply(BatchMatmulOp, with_batch(b, batch), panel_width(b, target))
+
+
 @dataclass
 class PackMatmul(RewritePattern):
     target: CpuTarget
@@ -75,11 +96,14 @@ class PackMatmul(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: relay.MatmulOp, rewriter: PatternRewriter) -> None:
         a, b = (Tensor(rewriter, operand) for operand in op.operands)
-        if _is_packable(op) and b.rank == 2 and b.value in self.weight_only:
-            if a.value not in self.weight_only:
-                columns = b.transpose([1, 0]).pack([0], [self.target.lanes(b.dtype.itemsize)])
-                y = a.apply(relay.PackedMatmulOp, columns).unpack([a.rank - 1], op.type.shape)
-                rewriter.replace(op, [], [y.value])
+        if not _is_packable(op) or op.result in self.weight_only:
+            return
+        if b.rank == 2 and b.value in self.weight_only:
+            columns = b.transpose([1, 0]).pack([0], [self.target.lanes(b.dtype.itemsize)])
+            y = a.apply(relay.PackedMatmulOp, columns).unpack([a.rank - 1], op.type.shape)
+            rewriter.replace(op, [], [y.value])
+        elif has_elements(op):
+            rewriter.replace(op, [], [batch_matmul(a, b, self.target).value])
 
 
 @dataclass(frozen=True)

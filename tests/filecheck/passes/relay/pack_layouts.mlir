@@ -82,7 +82,7 @@ builtin.module attributes {stepwell.target = "llvm -mtriple=x86_64-linux-gnu -mc
   }
 
   // CHECK-LABEL: func.func @matmul_of_inputs(
-  // CHECK-NEXT: relay.matmul
+  // CHECK-NEXT: relay.batch_matmul {{.*}} width 8
   func.func @matmul_of_inputs(%x: !relay.tensor<8x8xf32>) -> !relay.tensor<8x8xf32> {
     %y = relay.matmul %x, %x : !relay.tensor<8x8xf32>
     func.return %y : !relay.tensor<8x8xf32>

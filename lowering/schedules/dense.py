@@ -1,0 +1,65 @@
+"""The schedule for a product with packed weights.
+
+A panel of weights, one register tile wide, stays in cache while every row of a band passes over it.
+Meanwhile the next panel is fetched, a few lines in each tile, so weights never wait on memory.
+"""
+
+import math
+
+from xdsl.dialects import func
+
+from stepwell.dialects import relay, te
+from stepwell.lowering.operators.stages import Tag
+from stepwell.lowering.schedules.builder import Stage
+from stepwell.lowering.schedules.generic import parallelize, work_of
+from stepwell.lowering.schedules.kernel import inline_the_rest, shares_evenly, stored_ops, tag_of
+from stepwell.lowering.schedules.registry import schedules
+from stepwell.targets.register_tile import RegisterTile, choose_register_tile
+from stepwell.targets.target import CpuTarget
+
+_BAND_IN_L2S = 4
+"""Each band rereads the weights. Rows are read slowly and in order, so they can come from L3."""
+_MOST_UNROLLED_PRODUCTS = 192
+_TERMS_PER_STEP = (16, 8, 4)
+
+
+def _schedule_terms(product: Stage, tile: RegisterTile, *, prefetch: bool) -> None:
+    (terms,) = product.reduced
+    most = _MOST_UNROLLED_PRODUCTS // (tile.rows * tile.vectors)
+    if count := next((n for n in _TERMS_PER_STEP if n <= most and terms.extent % n == 0), None):
+        steps, within = product.split(terms, count)
+        product.unroll(within)
+        if prefetch:
+            product.prefetch(product.op.reads[-1].tensor, steps, tile.vectors * steps.size)
+
+
+@schedules(Tag.MATMUL)
+def schedule_dense(kernel: func.FuncOp, schedule: te.ScheduleOp, target: CpuTarget) -> bool:
+    ops = stored_ops(kernel)
+    if len(ops) != 2 or tag_of(ops[0]) != Tag.MATMUL or 0 in ops[0].extents:
+        return False
+    if len(ops[1].shape) < 3 or ops[0].shape[1:] != ops[1].shape[-2:]:
+        return False
+    product, output = inline_the_rest(kernel, schedule, ops)
+    *leading, blocks, lanes = output.spatial
+    rows = output.fuse(leading)
+    tile = choose_register_tile(rows.size, blocks.size, target)
+    panels, tile_blocks = output.split(blocks, tile.vectors)
+    tiles, tile_rows = output.split(rows, tile.rows)
+    row_bytes = product.reduced[0].size * relay.tensor_type(ops[0].results[0]).dtype.itemsize
+    count = math.ceil(rows.size * row_bytes / (target.l2_bytes * _BAND_IN_L2S))
+    bands, band_tiles = output.split(tiles, math.ceil(tiles.size / count))
+
+    output.make_innermost(bands, panels, band_tiles, tile_rows, tile_blocks, lanes)
+    output.unroll(tile_rows, tile_blocks)
+    output.vectorize(lanes)
+    # A task is a whole panel, unless there are too few for the threads to finish together.
+    whole = shares_evenly(bands.size * panels.size, target)
+    tasks = output.fuse([bands, panels] if whole else [bands, panels, band_tiles])
+    parallelize(output, [tasks], work_of(product), target)
+    product.compute_at(band_tiles if whole else tasks)
+    _schedule_terms(product, tile, prefetch=whole and band_tiles.size > 1)
+    product.make_innermost(*product.spatial)
+    product.unroll(*product.spatial[:-1])
+    product.vectorize(product.spatial[-1])
+    return True
