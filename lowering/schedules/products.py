@@ -17,7 +17,8 @@ from stepwell.targets.target import CpuTarget
 _L2_SHARE_OF_BAND = 1 / 4
 _BANDS_PER_CORE = 4
 _MOST_UNROLLED_CHANNELS = 4
-_MOST_UNROLLED_PRODUCTS = 128
+_MOST_UNROLLED_BLOCK, _MOST_UNROLLED_ACCUMULATORS = 8, 12
+"""Unrolling a larger tile tempts LLVM to load ahead, and then to spill."""
 _LEAST_PREFETCHED_BYTES = 1 << 16
 
 
@@ -45,7 +46,7 @@ def keep_in_registers(anchor: Stage, *accumulators: Loop) -> None:
 def stream_weights(anchor: Stage, block: int, registers: RegisterTile, vectors_ahead: int) -> None:
     """Take input channels a block at a time, and fetch the weights that will be needed next."""
     step, within = anchor.split(anchor.reduced[-1], block)
-    if block * registers.rows * registers.vectors <= _MOST_UNROLLED_PRODUCTS:
+    if block <= _MOST_UNROLLED_BLOCK and math.prod(registers) <= _MOST_UNROLLED_ACCUMULATORS:
         anchor.unroll(within)  # each load then has one stride, which the hardware can follow
     if _bytes(weights := anchor.op.reads[1]) >= _LEAST_PREFETCHED_BYTES:
         depth = math.prod(loop.size for loop in anchor.reduced)
