@@ -97,3 +97,10 @@ def test_unusual_machines(options, device):
     )
     built = check_exact(module, graph.inputs, graph.weights, f"vta {options}")
     assert devices(built) == [device] * 3
+
+
+def test_tiles_of_one_value():
+    """Then a sum's diagonal weights are scalars, which kernels otherwise hold as numbers."""
+    graph, sizes = Graph(), "-log-inp-buff-size=10 -log-wgt-buff-size=10 -log-acc-buff-size=12"
+    module = graph.finish(random_sum(graph))
+    check_exact(module, graph.inputs, graph.weights, f"vta -log-block=0 {sizes}")

@@ -137,7 +137,7 @@ class FunctionEmitter:
         if isinstance(op, tir.ForOp) and op.thread is not None:
             raise IRError(
                 f"{describe(op)}: a CPU has no thread axis {op.thread}; use parallel in place of "
-                "bind"
+                'bind, or on VTA "cthread"'
             )
         if isinstance(op, tir.ForOp) and op.kind is not tir.LoopKind.PARALLEL:
             self._loop(op, *map(self._indices.emit, indices))

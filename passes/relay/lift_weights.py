@@ -25,7 +25,8 @@ def _lift(block: Block, prepare: relay.PrepareOp, taken: set[str]) -> None:
         # A parameter is named after the first weight that it is made from.
         inherited = next(filter(None, (origins[operand] for operand in op.operands)), None)
         origins[value] = op.key.data if isinstance(op, relay.WeightOp) else inherited
-        if is_scalar_constant(value) or all(use.operation in lifted for use in value.uses):
+        passed = any(isinstance(use.operation, relay.CallOp) for use in value.uses)
+        if (is_scalar_constant(value) and not passed) or all(use.operation in lifted for use in value.uses):
             continue
         key = fresh_name(origins[value] or "constant", taken)
         prepare.body.block.add_op(relay.DefineParamOp(key, copies[value]))
