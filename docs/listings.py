@@ -89,7 +89,7 @@ def _shortened_llvm(block: str) -> str:
 
 
 def listings() -> dict[str, str]:
-    source, options = model(), Options(TARGET)
+    source, options = model(), Options(TARGET, disabled=frozenset(["relay-use-winograd"]))
     module = import_model(source, OnnxWeights(source, None))
     found = {"onnx": _onnx_text(source), "relay": _text([entry_of(module)])}
 
