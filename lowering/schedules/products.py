@@ -27,7 +27,7 @@ def _bytes(read: te.ReadOp) -> int:
     return estimate(type_.size) * type_.dtype.itemsize
 
 
-def _band_length(rows: int, images: int, anchor: Stage, target: CpuTarget) -> int:
+def band_length(rows: int, images: int, anchor: Stage, target: CpuTarget) -> int:
     """How many of an image's `rows` to finish, for all outputs, before moving on."""
     data_bytes, weight_bytes = map(_bytes, anchor.op.reads)
     bands = math.ceil(data_bytes / images / (target.l2_bytes * _L2_SHARE_OF_BAND))
@@ -67,7 +67,7 @@ def _schedule_product(
     line_step, tile_pixels = output.split(line, tile.rows)
     rows, *within_row = [*lines, line_step]
     count = max(math.prod(loop.size for loop in images), 1)
-    band, band_rows = output.split(rows, _band_length(rows.size, count, anchor, target))
+    band, band_rows = output.split(rows, band_length(rows.size, count, anchor, target))
 
     inner = [band_rows, *within_row]
     lanes = output.spatial[-1]
