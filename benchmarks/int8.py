@@ -11,11 +11,10 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from benchmarks import models
+from benchmarks import models, transformers
 
 Feeds = dict[str, np.ndarray]
 _CALIBRATION_SAMPLES = 2
-_TOKENS = 128
 
 
 def _rewritten(model: onnx.ModelProto, tool: Callable[[Path, Path], object]) -> onnx.ModelProto:
@@ -73,16 +72,5 @@ def resnet50_int8(form: str = "QDQ") -> tuple[onnx.ModelProto, Feeds]:
 
 
 def minilm_int8() -> tuple[onnx.ModelProto, Feeds]:
-    """`Xenova/all-MiniLM-L6-v2`, whose activations are quantised as it runs."""
-    from huggingface_hub import hf_hub_download
-
-    model = onnx.load(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"))
-    for value in (*model.graph.input, *model.graph.output):
-        for dimension, size in zip(value.type.tensor_type.shape.dim, (1, _TOKENS), strict=False):
-            dimension.dim_value = size
-    del model.graph.value_info[:]
-    return model, {
-        "input_ids": np.random.default_rng(0).integers(1000, 30000, (1, _TOKENS)),
-        "attention_mask": np.ones((1, _TOKENS), np.int64),
-        "token_type_ids": np.zeros((1, _TOKENS), np.int64),
-    }
+    """As published: 7-bit weights, and activations quantised in the run."""
+    return transformers.minilm("onnx/model_quantized.onnx")

@@ -7,7 +7,7 @@ from xdsl.ir import Block
 
 from stepwell.dialects import relay
 from stepwell.dialects.locations import describe
-from stepwell.dialects.relay.integer import DotConvOp, DotMatmulOp, NarrowOp
+from stepwell.dialects.relay.integer import BoundedOp, DotConvOp, DotMatmulOp
 from stepwell.dialects.types import Array
 from stepwell.reference.evaluate import evaluate_op, meaning
 from stepwell.reference.movement import pack, unpack
@@ -16,14 +16,17 @@ from stepwell.support.errors import ModelError
 from stepwell.targets.dots import NARROW
 
 
-@meaning(NarrowOp)
-def _narrow(op: NarrowOp | DotConvOp | DotMatmulOp, weight: Array) -> Array:
-    low, high = int(weight.min(initial=0)), int(weight.max(initial=0))
-    if max(-low, high) > NARROW:
+def _check_weights(op: relay.RelayOp, weight: Array, low: int, high: int) -> None:
+    if weight.size and not low <= int(weight.min()) <= int(weight.max()) <= high:
         raise ModelError(
-            f"{describe(op)}: the code was chosen for weights from {-NARROW} to {NARROW}, and "
-            f"these are from {low} to {high}; compile the model again with them"
+            f"{describe(op)}: the code was chosen for weights from {low} to {high}, and these are "
+            f"from {weight.min()} to {weight.max()}; compile the model again with them"
         )
+
+
+@meaning(BoundedOp)
+def _bounded(op: BoundedOp, weight: Array) -> Array:
+    _check_weights(op, weight, op.low.data, op.high.data)
     return weight
 
 
@@ -31,7 +34,7 @@ def _plain_weight(op: DotConvOp | DotMatmulOp, weight: Array) -> Array:
     """As `[outputs, *kernel, inputs]`."""
     blocks, *kernel, steps, lanes, group = weight.shape
     if op.narrow and op.input_types[0].dtype != np.int8:
-        _narrow(op, weight)
+        _check_weights(op, weight, -NARROW, NARROW)
     return np.moveaxis(weight, -2, 1).reshape(blocks * lanes, *kernel, steps * group)
 
 

@@ -21,12 +21,16 @@ class Dot:
     is_narrow: bool = False
     """Whether it needs weights within `NARROW` of zero, or for int8 data none that is negative."""
 
-    def takes(self, low: int, high: int) -> bool:
-        """Whether every sum is exact for weights from `low` to `high`."""
-        if self.is_narrow and self.data == "uint8":
-            return max(-low, high) <= NARROW
-        limit = 128 if self.weight == "int8" else 32768
-        return -limit <= low and high < limit
+    @property
+    def needs_rectified(self) -> bool:
+        return self.is_narrow and self.data == "int8"
+
+    @property
+    def weight_limits(self) -> tuple[int, int]:
+        """The weights for which every sum is exact."""
+        if self.is_narrow and not self.needs_rectified:
+            return -NARROW, NARROW
+        return (-128, 127) if self.weight == "int8" else (-32768, 32767)
 
 
 _SSSE3, _VNNI = frozenset({"ssse3"}), frozenset({"avx512vnni", "avxvnni"})

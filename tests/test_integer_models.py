@@ -171,6 +171,15 @@ def test_a_saturated_bias_does_not_wrap():
     check_exactly(make_model(nodes, {"x": x}, constants), {"x": x})
 
 
+def test_each_dequantized_term_of_a_sum_is_rounded():
+    nodes = [
+        *(helper.make_node("DequantizeLinear", [q, f"{q}_scale"], [q.upper()]) for q in "ab"),
+        helper.make_node("Add", ["A", "B"], ["y"]),
+    ]
+    inputs = {"a": np.arange(256).astype("u1"), "b": np.arange(256).astype("i1")}
+    check_exactly(make_model(nodes, inputs, {"a_scale": SCALE, "b_scale": SCALE * 7}), inputs)
+
+
 def network():
     net = Network()
     x = net.relu(net.conv(net.input("data", [1, 3, 20, 20]), "stem", 24, 3, bias=True))
@@ -199,6 +208,7 @@ def test_models_from_onnx_runtimes_quantiser(form, activations):
     assert np.float32 not in between[:-2]
     module = parsed(print_module(module))
     actual = run_compiled(module, [inputs["data"]], weights)
+    assert_match(actual, reference.run_module(module, [inputs["data"]], weights), 0)
     assert_match(actual, run_onnxruntime(model, inputs), 0.01)  # one step of the output
 
 

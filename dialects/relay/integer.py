@@ -9,12 +9,12 @@ input the weights are from -64 to 64.
 from collections.abc import Sequence
 from typing import ClassVar
 
-from xdsl.dialects.builtin import UnitAttr
+from xdsl.dialects.builtin import IntAttr, UnitAttr
 from xdsl.ir import Operation, SSAValue
-from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def
+from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def
 
 from stepwell.dialects.relay.base import FusionKind, RelayOp, TensorType, require
-from stepwell.dialects.relay.elementwise import UnaryOp
+from stepwell.dialects.relay.elementwise import ElementwiseOp
 from stepwell.dialects.relay.linear import DequantizeLinearOp, QuantizeLinearOp, ValueRangeOp
 from stepwell.dialects.relay.quantized import require_dtype
 from stepwell.dialects.relay.windows import GroupedWindowOp
@@ -33,11 +33,17 @@ def _require_operands(data: TensorType, weight: TensorType, fit: bool) -> None:
 
 
 @irdl_op_definition
-class NarrowOp(UnaryOp):
-    """Weights that were from -64 to 64 when code was chosen. Packaging fails if they are not."""
+class BoundedOp(ElementwiseOp):
+    """Weights from `low` to `high`, as the code relies on. Packaging fails if they are not."""
 
-    name = "relay.narrow"
-    KINDS: ClassVar[str] = "i"
+    name = "relay.bounded"
+    KINDS: ClassVar[str] = "iu"
+    input = operand_def(TensorType)
+    low = prop_def(IntAttr)
+    high = prop_def(IntAttr)
+
+    def __init__(self, input: SSAValue, low: int, high: int) -> None:
+        self._build([input], low=low, high=high)
 
 
 @irdl_op_definition
@@ -109,7 +115,7 @@ OPS: list[type[Operation]] = [
     QuantizeLinearOp,
     DequantizeLinearOp,
     ValueRangeOp,
-    NarrowOp,
+    BoundedOp,
     DotConvOp,
     DotMatmulOp,
 ]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from stepwell.dialects.locations import describe
-from stepwell.dialects.relay.integer import DotConvOp, DotMatmulOp, NarrowOp
+from stepwell.dialects.relay.integer import BoundedOp, DotConvOp, DotMatmulOp
 from stepwell.dialects.tir.builder import Scalar
 from stepwell.lowering.operators.stages import Point, Stages, Tag, Tensor, defines
 from stepwell.support.errors import IRError
@@ -25,8 +25,8 @@ def _tag(op: DotConvOp | DotMatmulOp) -> str:
     return NARROW_DOT if op.narrow else DOT
 
 
-@defines(NarrowOp)
-def _narrow(stages: Stages, op: NarrowOp, weight: Tensor) -> Tensor:
+@defines(BoundedOp)
+def _bounded(stages: Stages, op: BoundedOp, weight: Tensor) -> Tensor:
     raise IRError(f"{describe(op)}: its operand must depend only on weights")
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import i32
 
-from stepwell.dialects import relay
+from stepwell.dialects import relay, tir
 from stepwell.dialects.relay.linear import DequantizeLinearOp, QuantizeLinearOp, ValueRangeOp
 from stepwell.dialects.tir.builder import Scalar
 from stepwell.dialects.types import DType
@@ -49,7 +49,9 @@ def _dequantize_linear(
 ) -> Tensor:
     def element(at: Point) -> Scalar:
         centred = q[at].astype(INT32) - zero.broadcast_at(at).astype(INT32)
-        return centred.astype(op.type.dtype) * scale.broadcast_at(at)
+        # Adding -0 changes nothing, but keeps the product from fusing with a later sum. Its
+        # rounding decides ties when that sum is quantised again.
+        return centred.astype(op.type.dtype).apply(tir.MulAddOp, scale.broadcast_at(at), -0.0)
 
     return stages.define(op, element)
 

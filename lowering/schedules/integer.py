@@ -18,13 +18,13 @@ from stepwell.lowering.operators.stages import Tag
 from stepwell.lowering.schedules.builder import Loop, Stage, estimate
 from stepwell.lowering.schedules.dot_intrinsic import dot_intrinsic
 from stepwell.lowering.schedules.generic import parallelize, work_of
+from stepwell.lowering.schedules.products import band_length
 from stepwell.lowering.schedules.registry import schedules
 from stepwell.support.tiles import pieces_of
 from stepwell.targets.dots import PORTABLE, Dot, block_lanes, dots_of, instruction_lanes
 from stepwell.targets.target import CpuTarget
 
-_L2_SHARE_OF_BAND = 1 / 4
-_BANDS_PER_CORE = 4
+_LEAST_BANDS_PER_CORE = 3
 _MOST_UNROLLED_STEPS = 4
 _STEP_OVERHEAD = 0.2
 """Loading a step's weights and looping, in the time that one row of it takes."""
@@ -52,7 +52,7 @@ def _inline_the_rest(
 @schedules(LIMITS)
 def _schedule_limits(kernel: func.FuncOp, schedule: te.ScheduleOp, target: CpuTarget) -> bool:
     for stage in _inline_the_rest(kernel, schedule, _stored_stages(kernel)):
-        if _tag(stage.op) == LIMITS:
+        if stage.tag == LIMITS:
             stage.make_innermost(*stage.spatial)
             stage.vectorize(stage.spatial[-1])
     return True
@@ -65,7 +65,7 @@ def _schedule_dot(kernel: func.FuncOp, schedule: te.ScheduleOp, target: CpuTarge
     if len(stored) < 2 or _tag(stored[-2]) not in (DOT, NARROW_DOT):
         return False
     *before, sums, result = stored
-    is_conv = sums.axis_names[0] == "n"
+    is_conv = len(sums.reduce_extents) > 2  # it has taps, beside its steps and their group
     flat = is_conv and len(sums.shape) == 4 and sums.shape[:2] == result.shape[:2]
     if [_tag(op) for op in before] not in ([], [Tag.STAGING]) or result.is_reduction:
         return False
@@ -95,7 +95,7 @@ def _dot_for(anchor: Stage, target: CpuTarget) -> Dot:
     wanted = (*(type_.dtype.name for type_ in _types(anchor)), anchor.reduced[-1].extent)
     for dot in dots_of(target) if anchor.spatial[-1].extent == block_lanes(target) else ():
         if (dot.data, dot.weight, dot.group) == wanted:
-            if _tag(anchor.op) == NARROW_DOT or not dot.is_narrow:
+            if anchor.tag == NARROW_DOT or not dot.is_narrow:
                 return dot
     return PORTABLE
 
@@ -115,16 +115,6 @@ def _tile_rows(rows: int, dot: Dot, target: CpuTarget) -> int:
     )
 
 
-def _band_length(rows: int, images: int, anchor: Stage, target: CpuTarget) -> int:
-    """How many of an image's `rows` to finish, for all outputs, before moving on."""
-    data, weights = (estimate(type_.size) * type_.dtype.itemsize for type_ in _types(anchor))
-    room = target.l2_bytes * _L2_SHARE_OF_BAND
-    bands = math.ceil(data / images / room)
-    if weights <= room:  # they stay in cache too, so more bands cost nothing and feed more threads
-        bands = max(bands, math.ceil(_BANDS_PER_CORE * target.cores / images))
-    return max(math.ceil(rows / max(bands, 1)), 1)
-
-
 def _tile_output(
     output: Stage,
     anchor: Stage,
@@ -137,14 +127,14 @@ def _tile_output(
     line_step, tile = output.split(line, _tile_rows(line.size, dot, target))
     rows, *within_row = [*lines, line_step]
     count = max(math.prod(loop.size for loop in images), 1)
-    band, band_rows = output.split(rows, _band_length(rows.size, count, anchor, target))
+    band, band_rows = output.split(rows, band_length(rows.size, count, anchor, target))
     inner, lanes = [band_rows, *within_row], output.spatial[-1]
     output.make_innermost(*images, band, blocks, *inner, tile, lanes)
     output.unroll(tile)
     output.vectorize(lanes)
 
     site = None
-    if count * band.size >= _BANDS_PER_CORE * target.cores * 0.75:
+    if count * band.size >= _LEAST_BANDS_PER_CORE * target.cores:
         (site,) = parallelize(output, [output.fuse([*images, band])], work_of(anchor), target)
     else:
         inner = parallelize(output, [*images, band, blocks, *inner], work_of(anchor), target)

@@ -45,6 +45,14 @@ def _is_uniform(op: LinearOp) -> bool:
     return all(type_.size == 1 for type_ in op.input_types[1:])
 
 
+def _holds_bytes(op: DequantizeLinearOp) -> bool:
+    return op.input_types[0].dtype.itemsize == 1
+
+
+def _centred(op: DequantizeLinearOp, rewriter: PatternRewriter) -> Tensor:
+    return Tensor(rewriter, op.input).astype("int32") - Tensor(rewriter, op.zero).astype("int32")
+
+
 def _terms(product: relay.ConvOp | relay.MatmulOp) -> int:
     shape = product.input_types[1].static_shape
     return math.prod(shape[1:]) if isinstance(product, relay.ConvOp) else shape[-2]
@@ -103,17 +111,14 @@ class MultiplyIntegers(RewritePattern):
         self, op: relay.ConvOp | relay.MatmulOp, rewriter: PatternRewriter
     ) -> None:
         x, weight = map(_dequantized, op.operands)
-        if not x or not weight or any(s.input_types[0].dtype.itemsize != 1 for s in (x, weight)):
+        if not x or not weight or not _holds_bytes(x) or not _holds_bytes(weight):
             return
         if op.input_types[1].symbols or _terms(op) * _LARGEST_TERM > _LARGEST_SUM:
             return
         if (scale := self._scale(op, x, weight, rewriter)) is None:
             return
-        operands = [
-            Tensor(rewriter, s.input).astype("int32") - Tensor(rewriter, s.zero).astype("int32")
-            for s in (x, weight)
-        ]
-        sums = Tensor.of(rewriter, op.with_operands([operand.value for operand in operands]))
+        operands = [_centred(source, rewriter).value for source in (x, weight)]
+        sums = Tensor.of(rewriter, op.with_operands(operands))
         rewriter.replace(op, _scaled(sums, scale))
 
     @staticmethod
@@ -132,6 +137,20 @@ class MultiplyIntegers(RewritePattern):
         if first.type.size != 1 or second.type.size != channels:
             return None
         return first.reshape(()) * second.reshape((channels, *[1] * op.spatial_rank))
+
+
+class SumIntegers(RewritePattern):
+    """sum(dequantize(q)) -> dequantize(sum(q - zero)), in which the order cannot matter"""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: relay.ReduceOp, rewriter: PatternRewriter) -> None:
+        source = _dequantized(op.input)
+        if op.kind.data != "sum" or not source or not _is_uniform(source) or source.type.symbols:
+            return
+        count = math.prod(source.type.static_shape[axis] for axis in op.axes.data)
+        if _holds_bytes(source) and count * 255 <= _LARGEST_SUM:
+            total = _centred(source, rewriter).reduce("sum", op.axes.data)
+            rewriter.replace(op, _scaled(total, Tensor(rewriter, source.scale)))
 
 
 @dataclass
@@ -202,5 +221,5 @@ class IntegerProductsPass(WeightReadingPass):
     def apply_with(self, module: ModuleOp, weights: Weights) -> None:
         if any(isinstance(op, DequantizeLinearOp) for op in module.walk()):
             rewrite(module, CancelQuantize(), SinkDequantize())
-            rewrite(module, MultiplyIntegers(), SinkDequantize(), AddIntegerBias(weights))
+            rewrite(module, MultiplyIntegers(), SumIntegers(), AddIntegerBias(weights))
             rewrite(module, ScaleOnce(), repeat=False)

@@ -17,7 +17,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from stepwell.dialects import relay
 from stepwell.dialects.module import target_of
 from stepwell.dialects.relay.builder import Tensor
-from stepwell.dialects.relay.integer import DotConvOp, DotMatmulOp, NarrowOp
+from stepwell.dialects.relay.integer import BoundedOp, DotConvOp, DotMatmulOp
 from stepwell.passes.relay.quantize.sink_dequantize import selected_operands
 from stepwell.passes.relay.weight_only import WeightOnly
 from stepwell.passes.relay.weight_values import WeightReadingPass, value_of
@@ -52,10 +52,6 @@ def _centred(value: SSAValue) -> _Centred | None:
     else:
         fits = (zero := _bytes_of(op.rhs)) is not None and relay.tensor_type(zero).dtype == dtype
     return _Centred(source, op.rhs) if fits and op.input_types[0] == op.type else None
-
-
-def _needs_rectified(dot: Dot) -> bool:
-    return dot.is_narrow and dot.data == "int8"
 
 
 def _is_rectified(value: SSAValue) -> bool:
@@ -112,8 +108,9 @@ class PackProduct(RewritePattern):
         else:
             low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
         rectified = data.zero is None and _is_rectified(data.bytes)
-        usable = (d for d in dots_of(self.target) if rectified or not _needs_rectified(d))
-        return next((dot for dot in usable if dot.takes(low, high)), None)
+        usable = (d for d in dots_of(self.target) if rectified or not d.needs_rectified)
+        exact = (d for d in usable if d.weight_limits[0] <= low and high <= d.weight_limits[1])
+        return next(exact, None)
 
     def _depthwise(self, op: relay.ConvOp, x: Tensor, weight: Tensor) -> Tensor:
         """It sums no channels, so no instruction suits it, and it runs on vectors of int32."""
@@ -127,8 +124,9 @@ class PackProduct(RewritePattern):
         self, op: relay.ConvOp | relay.MatmulOp, dot: Dot, x: Tensor, zero: Tensor, weight: Tensor
     ) -> Tensor:
         x, zero = _converted(x, zero, dot)
-        if dot.is_narrow and not _needs_rectified(dot):
-            weight = weight.astype("int16").apply(NarrowOp)
+        (low, high), possible = dot.weight_limits, np.iinfo(weight.dtype)
+        if possible.min < low or high < possible.max:
+            weight = weight.apply(BoundedOp, low, high)
         weight, lanes = weight.astype(dot.weight), block_lanes(self.target)
         if isinstance(op, relay.ConvOp):
             y = _conv(op, dot, x, zero.astype(x.dtype), weight, lanes)

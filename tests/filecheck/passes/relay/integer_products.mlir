@@ -74,3 +74,12 @@ func.func @pools(%q: !relay.tensor<1x1x4xi8>) -> (!relay.tensor<1x1x2xi8>, !rela
   %other = relay.max_pool %y kernel [2] strides [2] dilations [1] pads [0, 0] : !relay.tensor<1x1x2xf32>
   func.return %kept, %other : !relay.tensor<1x1x2xi8>, !relay.tensor<1x1x2xf32>
 }
+
+// CHECK-LABEL: @sum
+// CHECK:      %[[TOTAL:.*]] = relay.reduce {{.*}}1xi32>
+// CHECK:      relay.dequantize_linear %[[TOTAL]], %scale
+func.func @sum(%q: !relay.tensor<9xui8>, %scale: !relay.tensor<f32>, %zero: !relay.tensor<ui8>) -> !relay.tensor<1xf32> {
+  %x = relay.dequantize_linear %q, %scale, %zero : !relay.tensor<9xf32>
+  %y = relay.reduce %x kind "sum" axes [0] : !relay.tensor<1xf32>
+  func.return %y : !relay.tensor<1xf32>
+}
