@@ -7,6 +7,7 @@ row. The block's weights are reused across a band of rows, whose input stays in 
 
 import math
 from collections.abc import Sequence
+from fractions import Fraction
 
 from xdsl.dialects import func
 
@@ -26,7 +27,7 @@ from stepwell.targets.target import CpuTarget
 
 _LEAST_BANDS_PER_CORE = 3
 _MOST_UNROLLED_STEPS = 4
-_STEP_OVERHEAD = 0.2
+_STEP_OVERHEAD = Fraction(1, 5)
 """Loading a step's weights and looping, in the time that one row of it takes."""
 
 
@@ -108,7 +109,7 @@ def _tile_rows(rows: int, dot: Dot, target: CpuTarget) -> int:
     # An instruction that also accumulates takes long enough to need many independent sums.
     least = math.ceil((6 if dot.instruction in ("pmaddubsw", "pmaddwd") else 10) / vectors)
     return min(
-        range(min(most, max(rows, 1)), 0, -1),
+        range(1, min(most, max(rows, 1)) + 1),
         key=lambda tile: sum(
             count * (max(height, least) + _STEP_OVERHEAD) for count, height in pieces_of(rows, tile)
         ),

@@ -1,10 +1,10 @@
 // RUN: stepwell-opt %s -p 'to-te{target="llvm -mtriple=x86_64-linux-gnu -mcpu=cascadelake"}' | stepwell-opt | filecheck %s --check-prefix=VNNI
 // RUN: stepwell-opt %s -p 'to-te{target="llvm -mtriple=aarch64-linux-gnu -mcpu=cortex-a72"}' | filecheck %s --check-prefix=PLAIN
 
-// VNNI:      te.split %m by 12
+// VNNI:      te.split %m{{.*}} by 12
 // VNNI:      %[[DOT:.*]] = te.intrinsic "vpdpbusd"
 // VNNI:      tir.dot {{.*}} instruction "vpdpbusd" width 16 : vector<32xi32>
-// VNNI:      te.tensorize %v, %[[DOT]]
+// VNNI:      te.tensorize %v{{.*}}, %[[DOT]]
 // PLAIN:     te.compute "dot"
 // PLAIN-NOT: te.tensorize
 func.func @main(%x: !relay.tensor<24x64xi8>) -> !relay.tensor<24x64xi32> {
