@@ -2,6 +2,7 @@
 
 from xdsl.passes import ModulePass
 
+from stepwell.passes.relay.hoist_epilogues import HoistEpiloguesPass
 from stepwell.passes.relay.recognize_attention import RecognizeAttentionPass
 from stepwell.passes.relay.recognize_gelu import RecognizeGeluPass
 from stepwell.passes.relay.recognize_norms import RecognizeNormsPass
@@ -11,5 +12,6 @@ BEFORE: dict[str, list[tuple[ModulePass, int | None]]] = {
         (RecognizeGeluPass(), 2),
         (RecognizeNormsPass(), 2),
         (RecognizeAttentionPass(), 2),
+        (HoistEpiloguesPass(), 2),  # last, since it would hide the forms above
     ]
 }
