@@ -19,16 +19,17 @@ from stepwell.targets.target import CpuTarget
 
 _BAND_IN_L2S = 4
 """Each band rereads the weights. Rows are read slowly and in order, so they can come from L3."""
-_MOST_UNROLLED_PRODUCTS = 192
-_TERMS_PER_STEP = (16, 8, 4)
+_MOST_UNROLLED_ACCUMULATORS = 12
+"""Unrolling the terms of a larger tile tempts LLVM to load ahead, and then to spill."""
+_TERMS_PER_STEP = (8, 4)
 
 
 def _schedule_terms(product: Stage, tile: RegisterTile, *, prefetch: bool) -> None:
     (terms,) = product.reduced
-    most = _MOST_UNROLLED_PRODUCTS // (tile.rows * tile.vectors)
-    if count := next((n for n in _TERMS_PER_STEP if n <= most and terms.extent % n == 0), None):
+    if count := next((n for n in _TERMS_PER_STEP if terms.extent % n == 0), None):
         steps, within = product.split(terms, count)
-        product.unroll(within)
+        if tile.rows * tile.vectors <= _MOST_UNROLLED_ACCUMULATORS:
+            product.unroll(within)
         if prefetch:
             product.prefetch(product.op.reads[-1].tensor, steps, tile.vectors * steps.size)
 
@@ -42,6 +43,9 @@ def schedule_dense(kernel: func.FuncOp, schedule: te.ScheduleOp, target: CpuTarg
         return False
     product, output = inline_the_rest(kernel, schedule, ops)
     *leading, blocks, lanes = output.spatial
+    # An axis of 1 has left the indices, so fusing it would hide from bounds inference what is read.
+    leading = [loop for loop in leading if loop.extent != 1] or leading[-1:]
+    output.make_innermost(*leading, blocks, lanes)
     rows = output.fuse(leading)
     tile = choose_register_tile(rows.size, blocks.size, target)
     panels, tile_blocks = output.split(blocks, tile.vectors)
