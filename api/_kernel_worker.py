@@ -1,6 +1,5 @@
 """One kernel's compilation as a request and a reply, for this process and for its workers."""
 
-import gc
 import json
 
 from stepwell._provenance import compiler_digest
@@ -41,7 +40,5 @@ def reply(content: bytes) -> bytes:
 
 
 def main() -> None:
-    gc.freeze()
-    gc.set_threshold(100_000)
     if (digest := compiler_digest()) is not None:
         workers.serve(digest, reply)

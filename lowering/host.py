@@ -117,7 +117,8 @@ class LowerGraph(RewritePattern):
             raise IRError(
                 f"{describe(op)}: must go through relay-lift-weights and relay-fuse-ops first"
             )
-        callees = [call.function for call in op.body.block.ops if isinstance(call, relay.CallOp)]
+        calls = {call.callee: call for call in op.body.block.ops if isinstance(call, relay.CallOp)}
+        callees = [call.function for call in calls.values()]
         for callee in callees:
             if not holds_stages(callee):
                 raise IRError(

@@ -17,10 +17,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import IO
 
 _LENGTH = struct.Struct("<Q")
-_START = (
-    "import importlib, sys; module, *sys.path = sys.argv[1:]; "
-    "importlib.import_module(module).main()"
-)
+_START = """
+import importlib, sys
+module, *sys.path = sys.argv[1:]
+from stepwell.support.collector import collecting_rarely
+with collecting_rarely():
+    importlib.import_module(module).main()
+"""
 
 
 def _send(stream: IO[bytes], message: bytes) -> None:

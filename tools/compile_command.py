@@ -5,6 +5,7 @@ import dataclasses
 import sys
 from collections.abc import Mapping, Sequence
 
+from stepwell.support.collector import collecting_rarely
 from stepwell.support.errors import StepwellError
 from stepwell.support.files import check_writable, refuse_overwriting
 from stepwell.support.tables import format_table
@@ -41,6 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+@collecting_rarely()
 def execute(arguments: argparse.Namespace) -> None:
     from stepwell._building import build
     from stepwell._loading import load_model
