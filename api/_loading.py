@@ -3,6 +3,7 @@
 import codecs
 import os
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import safetensors.numpy
@@ -21,9 +22,13 @@ Shapes = Mapping[str, Sequence[int]]
 
 
 def load_onnx(path: PathLike, shapes: Shapes) -> tuple[ModuleOp, Weights]:
-    from stepwell.frontend import onnx
+    with ThreadPoolExecutor(1) as reader:  # reading takes as long as importing onnx
+        content = reader.submit(read_bytes, path, ModelError)
+        from stepwell.frontend import onnx
+        from stepwell.frontend.onnx.files import parse_model
 
-    model = onnx.load_model(path)
+    model = parse_model(content.result(), str(path))
+    del content
     weights = onnx.OnnxWeights(model, Path(path).absolute().parent)
     module = onnx.import_model(model, weights, shapes)
     module.attributes[WEIGHTS] = StringAttr(os.path.abspath(path))

@@ -9,11 +9,13 @@ from stepwell._kernel_worker import FAILED, STAYS, describe_recipe, describe_tar
 from stepwell._pass_times import CODE_GENERATION, Timer
 from stepwell._provenance import compiler_digest
 from stepwell.dialects import relay
-from stepwell.dialects.module import functions, target_of
+from stepwell.dialects.module import functions, is_private, target_of
+from stepwell.lowering.anonymous import anonymous_text
 from stepwell.lowering.llvm import codegen
 from stepwell.lowering.llvm.emit import native_op
 from stepwell.lowering.pipelines import Descent, Level, Options
-from stepwell.lowering.separate import KernelCode, Recipe, anonymous_text, is_separable
+from stepwell.lowering.separate import KernelCode, Recipe, is_separable
+from stepwell.passes.compiled import Compiled
 from stepwell.support.cache import Cache, key_of, user_cache_folder
 from stepwell.support.host import usable_cores
 from stepwell.support.workers import Jobs
@@ -28,11 +30,16 @@ class Reuse(NamedTuple):
 
     cached: int
     compiled: int
+    in_module: int
+    """Those that could not be compiled apart."""
     processes: int
 
     def __str__(self) -> str:
-        shared = f" in {self.processes} processes, whose times are added" * (self.processes > 1)
-        return f"kernels: {self.cached} from the cache, {self.compiled} compiled{shared}"
+        return (
+            f"kernels: {self.cached} from the cache, {self.compiled} compiled"
+            + f" in {self.processes} processes (their times are added)" * (self.processes > 1)
+            + f", {self.in_module} left in the module" * bool(self.in_module)
+        )
 
 
 class _Kernels(NamedTuple):
@@ -73,11 +80,11 @@ class _Compiler:
             if key in codes:
                 codes[key].under(_name(key)).mark(kernel)
         timings = [code.seconds for key, code in codes.items() if key in fresh]
-        reused = len(codes) - len(timings)
+        left = sum(is_private(kernel) and not Compiled.of(kernel) for kernel in functions(module))
         return _Kernels(
             [code.code for code in codes.values()],
             list(map(sum, zip(*timings, strict=True))),
-            Reuse(reused, len(texts) - reused, processes),
+            Reuse(len(codes) - len(timings), len(timings), left, processes),
         )
 
     def _compile(self, texts: dict[str, str], recipe: Recipe) -> tuple[dict[str, bytes], int]:

@@ -9,13 +9,12 @@ import itertools
 import json
 import time
 from collections.abc import Iterator
-from io import StringIO
 from typing import NamedTuple, Self
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import StringAttr, SymbolRefAttr
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
-from xdsl.printer import Printer
 
 from stepwell.dialects import tir
 from stepwell.dialects.module import (
@@ -88,24 +87,12 @@ class KernelCode(NamedTuple):
 
 def is_separable(function: func.FuncOp) -> bool:
     """Whether it is a kernel that refers to nothing else in its module."""
-    properties = (value for op in function.walk() for value in op.properties.values())
-    return (
-        is_private(function)
-        and holds_stages(function)
-        and not any(isinstance(value, SymbolRefAttr) for value in properties)
-    )
+    return is_private(function) and holds_stages(function) and all(map(_is_plain, function.walk()))
 
 
-def anonymous_text(kernel: func.FuncOp) -> str:
-    """In the generic form, which leaves nothing out, but with no names or locations."""
-    copy = kernel.clone()
-    copy.sym_name = StringAttr("kernel")
-    for op in copy.walk():
-        arguments = (a for region in op.regions for block in region.blocks for a in block.args)
-        for value in (*op.results, *arguments):
-            value.name_hint = None
-    Printer(stream := StringIO(), print_generic_format=True).print_op(copy)
-    return stream.getvalue()
+def _is_plain(op: Operation) -> bool:
+    refers = any(isinstance(value, SymbolRefAttr) for value in op.properties.values())
+    return not refers and all(len(region.blocks) <= 1 for region in op.regions)
 
 
 def compile_kernel(text: str, name: str, recipe: Recipe) -> KernelCode | None:

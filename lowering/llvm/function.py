@@ -67,6 +67,7 @@ class FunctionEmitter:
         self._allocas = ir.IRBuilder(self._function.append_basic_block("entry"))
         self._builder = ir.IRBuilder(self._function.append_basic_block("body"))
         self._values: dict[SSAValue, ir.Value] = {}
+        self._records: dict[str, ir.Value] = {}
         self._ages: dict[Any, int] = {}
         self._indices = IndexEmitter(self._builder, self._values.__getitem__, self._age)
 
@@ -209,8 +210,11 @@ class FunctionEmitter:
         return phis
 
     def _stored(self, record: ir.Value) -> ir.Value:
-        self._builder.store(record, memory := self._alloca(record.type))
-        return memory
+        """A record is dead before the next is stored, and LLVM is slow with thousands of slots."""
+        if (type_ := str(record.type)) not in self._records:
+            self._records[type_] = self._alloca(record.type)
+        self._builder.store(record, self._records[type_])
+        return self._records[type_]
 
     def _launch(self, op: tir.LaunchOp, operands: Sequence[ir.Value]) -> None:
         begin, end, *captured = operands
