@@ -16,6 +16,7 @@ from stepwell.dialects.module import is_private
 from stepwell.dialects.types import element_of, is_scalar_type, lanes_of, scalar_type
 from stepwell.lowering.llvm.arithmetic import call_c, emit_arithmetic
 from stepwell.lowering.llvm.memory import emit_access, static_memory
+from stepwell.lowering.llvm.parts import Part, split_calls
 from stepwell.lowering.llvm.runtime_calls import as_record, call_pool, callback, fail, trampoline
 from stepwell.lowering.llvm.values import (
     BIT,
@@ -55,15 +56,16 @@ class FunctionEmitter:
     """Each function takes the thread pool after its own arguments."""
 
     def __init__(
-        self, source: func.FuncOp, functions: Mapping[str, ir.Function], failures: list[str]
+        self,
+        source: func.FuncOp,
+        functions: Mapping[str, ir.Function],
+        failures: list[str],
+        into: ir.Function | None = None,
     ) -> None:
         self._source, self._functions = source, functions
-        self._function = functions[source.sym_name.data]
-        self._pool, self._failures, self._calls = (
-            self._function.args[-1],
-            failures,
-            itertools.count(),
-        )
+        self._function = into or functions[source.sym_name.data]
+        self._pool, self._failures = self._function.args[-1], failures
+        self._calls = itertools.count()
         self._allocas = ir.IRBuilder(self._function.append_basic_block("entry"))
         self._builder = ir.IRBuilder(self._function.append_basic_block("body"))
         self._values: dict[SSAValue, ir.Value] = {}
@@ -73,9 +75,32 @@ class FunctionEmitter:
 
     def emit(self) -> None:
         self._bind(self._source.args, self._function.args[:-1])
-        self._block(self._source.body.block)
+        if parts := split_calls(self._source):
+            self._call_parts(parts)
+        else:
+            self._block(self._source.body.block)
+        self._finish()
+
+    def _finish(self) -> None:
         self._builder.ret_void()
         self._allocas.branch(self._function.blocks[1])
+
+    def _call_parts(self, parts: Sequence[Part]) -> None:
+        for op in self._source.body.block.ops:
+            if isinstance(op, tir.AllocOp):
+                self._bind(op.results, self._op(op))
+        for number, part in enumerate(parts):
+            arguments = [*(self._values[buffer] for buffer in part.buffers), self._pool]
+            signature = ir.FunctionType(ir.VoidType(), [value.type for value in arguments])
+            function = ir.Function(self._function.module, signature, f"stepwell_part{number}")
+            function.linkage, function.attributes = "internal", self._function.attributes
+            inner = FunctionEmitter(self._source, self._functions, self._failures, function)
+            inner._calls = self._calls
+            inner._bind(part.buffers, function.args[:-1])
+            for op in part.ops:
+                inner._bind(op.results, inner._op(op))
+            inner._finish()
+            self._builder.call(function, arguments)
 
     def _bind(self, sources: Sequence[SSAValue], values: Sequence[ir.Value]) -> None:
         for source, value in zip(sources, values, strict=True):
