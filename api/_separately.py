@@ -15,13 +15,12 @@ from stepwell.lowering.llvm import codegen
 from stepwell.lowering.llvm.emit import native_op
 from stepwell.lowering.pipelines import Descent, Level, Options
 from stepwell.lowering.separate import KernelCode, Recipe, is_separable
-from stepwell.passes.compiled import Compiled
 from stepwell.support.cache import Cache, key_of, user_cache_folder
 from stepwell.support.host import usable_cores
 from stepwell.support.workers import Jobs
 from stepwell.targets.target import CpuTarget
 
-_TEXT_PER_WORKER = 50_000
+_TEXT_PER_WORKER = 25_000
 """About this many characters of kernels compile in the time that a worker takes to start."""
 
 
@@ -60,7 +59,7 @@ class _Compiler:
         self._cache = Cache(folder and folder / "kernels")
 
     def compile_kernels(self, module: ModuleOp, recipe: Recipe) -> _Kernels:
-        """Mark the kernels that now have code. Any others are left to be lowered in the module."""
+        """Kernels that get code become declarations. Others are lowered in the module."""
         context = (self._digest or "", describe_recipe(recipe))
         keys, texts = {}, {}
         for kernel in filter(is_separable, functions(module)):
@@ -78,9 +77,9 @@ class _Compiler:
         }
         for kernel, key in keys.items():
             if key in codes:
-                codes[key].under(_name(key)).mark(kernel)
+                codes[key].under(_name(key)).stand_in_for(kernel)
         timings = [code.seconds for key, code in codes.items() if key in fresh]
-        left = sum(is_private(kernel) and not Compiled.of(kernel) for kernel in functions(module))
+        left = sum(map(is_private, functions(module)))
         return _Kernels(
             [code.code for code in codes.values()],
             list(map(sum, zip(*timings, strict=True))),

@@ -6,7 +6,7 @@ from io import StringIO
 from xdsl.context import Context
 from xdsl.dialects import arith, builtin, func, math
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, ModuleOp, StringAttr, UnknownLoc
-from xdsl.ir import Operation
+from xdsl.ir import Attribute, Operation
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import DiagnosticException, ParseError
@@ -104,6 +104,11 @@ def parse_module(
             f"{FORMAT_VERSION}; upgrade Stepwell"
         )
     return module
+
+
+def parse_attribute(text: str) -> Attribute:
+    """One that Stepwell printed itself, so errors are xDSL's."""
+    return _LocatingParser(default_context(), text, "<attribute>", 1).parse_attribute()
 
 
 def _point_at(error: ParseError, text: str, name: str, first_line: int) -> str:

@@ -10,6 +10,7 @@ from stepwell.dialects.module import is_private
 from stepwell.dialects.relay.views import borrowed_results, last_uses_in, place_of, storage_of
 from stepwell.dialects.verify import verify_op
 from stepwell.lowering.signatures import BufferFunction, buffer_for, holds_stages
+from stepwell.passes.compiled import Compiled
 from stepwell.support.errors import IRError
 from stepwell.support.memory import align
 
@@ -108,6 +109,14 @@ class _HostBuilder:
             self._add(tir.ViewOp(output, 0, type_), call, tensor)
 
 
+def _callees(graph: func.FuncOp) -> list[func.FuncOp]:
+    """Each once. Looking each up on its own would search the module every time."""
+    assert graph.parent is not None
+    named = {op.sym_name.data: op for op in graph.parent.ops if isinstance(op, func.FuncOp)}
+    calls = (op for op in graph.body.block.ops if isinstance(op, relay.CallOp))
+    return list(dict.fromkeys(named[call.callee.string_value()] for call in calls))
+
+
 class LowerGraph(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: func.FuncOp, rewriter: PatternRewriter) -> None:
@@ -117,10 +126,9 @@ class LowerGraph(RewritePattern):
             raise IRError(
                 f"{describe(op)}: must go through relay-lift-weights and relay-fuse-ops first"
             )
-        calls = {call.callee: call for call in op.body.block.ops if isinstance(call, relay.CallOp)}
-        callees = [call.function for call in calls.values()]
+        callees = _callees(op)
         for callee in callees:
-            if not holds_stages(callee):
+            if not (holds_stages(callee) or Compiled.of(callee)):
                 raise IRError(
                     f"{describe(callee)}: {callee.sym_name} has no stages; run to-te first"
                 )

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import StringAttr, SymbolRefAttr
+from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
@@ -25,7 +25,8 @@ from stepwell.dialects.module import (
     public_functions,
     target_of,
 )
-from stepwell.dialects.text import default_context, parse_module
+from stepwell.dialects.text import default_context
+from stepwell.lowering.anonymous import named_function
 from stepwell.lowering.host import is_graph
 from stepwell.lowering.llvm import codegen
 from stepwell.lowering.llvm.emit import emit_kernel
@@ -97,11 +98,8 @@ def _is_plain(op: Operation) -> bool:
 
 def compile_kernel(text: str, name: str, recipe: Recipe) -> KernelCode | None:
     """None if it can only be compiled with its module."""
-    module = parse_module(text)
-    module.attributes[TARGET] = StringAttr(recipe.target)
-    (kernel,) = module.ops
-    assert isinstance(kernel, func.FuncOp)
-    kernel.sym_name = StringAttr(name)
+    kernel = named_function(text, name)
+    module = ModuleOp([kernel], {TARGET: StringAttr(recipe.target)})
     tensors = len(kernel.function_type.inputs) + len(kernel.function_type.outputs)
     clock = [time.perf_counter()]
     for step in recipe.passes()[:-1]:  # the last, emit-llvm, is for a module with an entry

@@ -9,14 +9,13 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
-from stepwell.dialects import te, tir
+from stepwell.dialects import relay, te, tir
 from stepwell.dialects.locations import describe
-from stepwell.dialects.relay.views import results_of
 from stepwell.lowering.host import LowerGraph
 from stepwell.lowering.loops.bounds import infer_bounds
 from stepwell.lowering.loops.nests import NestBuilder
 from stepwell.lowering.loops.replay import replay
-from stepwell.lowering.signatures import BufferFunction, buffer_for, holds_stages
+from stepwell.lowering.signatures import BufferFunction, holds_stages
 from stepwell.passes.compiled import Compiled
 from stepwell.passes.rewriting import rewrite
 from stepwell.support.errors import IRError, ScheduleError
@@ -29,8 +28,8 @@ _EARLIER_PASSES: dict[type[Operation], str] = {
 
 def _declaration(kernel: func.FuncOp, compiled: Compiled) -> func.FuncOp:
     """With the signature that its code has, which calls will have too once they are low TIR."""
-    buffers = map(buffer_for, (*kernel.args, *results_of(kernel.body.block)))
-    types = [buffer.with_shape([buffer.size]) for buffer in buffers]
+    tensors = (*kernel.function_type.inputs, *kernel.function_type.outputs)
+    types = [tir.BufferType([t.size], t.dtype) for t in tensors if isinstance(t, relay.TensorType)]
     if compiled.workspace:
         types.append(tir.byte_buffer(compiled.workspace))
     declaration = func.FuncOp.external(kernel.sym_name.data, types, [])
@@ -41,10 +40,10 @@ def _declaration(kernel: func.FuncOp, compiled: Compiled) -> func.FuncOp:
 class LowerKernel(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: func.FuncOp, rewriter: PatternRewriter) -> None:
-        if not holds_stages(op):
-            return
         if compiled := Compiled.of(op):
             rewriter.replace(op, _declaration(op, compiled))
+            return
+        if not holds_stages(op):
             return
         for inner in op.body.block.ops:
             if not isinstance(inner, te.StageOp | te.StateOp | te.ScheduleOp | func.ReturnOp):

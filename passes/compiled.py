@@ -17,10 +17,11 @@ class Compiled(NamedTuple):
     """In bytes. Unless there are none, it takes them as one more argument."""
     scratch: int
 
-    def mark(self, kernel: FuncOp) -> None:
-        """`te-to-tir` will then leave only its declaration."""
+    def stand_in_for(self, kernel: FuncOp) -> None:
+        """Leave only the kernel's declaration, with this mark on it."""
         sizes = (IntAttr(self.workspace), IntAttr(self.scratch))
         kernel.attributes[_ATTRIBUTE] = ArrayAttr([StringAttr(self.name), *sizes])
+        kernel.body.detach_block(kernel.body.block)
 
     @classmethod
     def of(cls, kernel: FuncOp) -> Self | None:

@@ -20,7 +20,7 @@ from stepwell import IRModule, _provenance, _separately, extend, relay, transfor
 from stepwell._building import build
 from stepwell.dialects.module import functions, is_private
 from stepwell.dialects.text import parse_module, print_module
-from stepwell.lowering.anonymous import anonymous_text
+from stepwell.lowering.anonymous import anonymous_text, named_function
 from stepwell.lowering.llvm import parts
 from stepwell.lowering.pipelines import Level, Options, lower
 from stepwell.lowering.schedules.default import REGISTERED_SCHEDULES
@@ -90,9 +90,8 @@ def test_every_route_gives_the_whole_modules_bits(whole, cache, tmp_path, monkey
 def test_a_kernels_text_parses_back_to_the_kernel():
     lower(module := imported(network())[0], Level.TE, Options())
     for kernel in filter(is_private, functions(module)):
-        (parsed,) = parse_module(anonymous_text(kernel)).ops
-        parsed.sym_name = kernel.sym_name
-        assert parsed.clone().is_structurally_equivalent(kernel.clone())
+        parsed = named_function(anonymous_text(kernel), kernel.sym_name.data)
+        assert parsed.is_structurally_equivalent(kernel.clone())
 
 
 def test_names_are_no_part_of_a_key_and_all_else_is(cache, monkeypatch):
@@ -137,7 +136,8 @@ def test_a_damaged_cache_costs_only_time(cache):
     first = compiled()
     for path in cache.iterdir():
         path.write_bytes(path.read_bytes()[:-1])
-    assert (again := compiled()).reuse.cached == 0 and compiled().reuse.compiled == 0
+    again = compiled()
+    assert again.reuse.cached == 0 and compiled().reuse.compiled == 0
     np.testing.assert_array_equal(answer(again), answer(first))
 
 
@@ -195,7 +195,8 @@ def test_a_kernel_that_can_fail_stays_in_its_module(cache):
     net._inputs.append(onnx.helper.make_tensor_value_info("at", onnx.TensorProto.INT64, [2]))
     model = net.finish(net.node("Softmax", [net.node("Gather", [table, "at"], "lookup")]))
     for _ in range(2):
-        assert (built := compiled(model)).reuse.in_module == 1
+        built = compiled(model)
+        assert built.reuse.in_module == 1
         with pytest.raises(RunError, match="lookup"):
             run_executable(built.load(), [np.ones((4, 8)), np.array([0, 9])])
 
@@ -218,7 +219,8 @@ from stepwell import _kernel_worker, _separately
 from tests.test_separate_kernels import answer, compiled, network, np
 
 def reply(request, real=_kernel_worker.reply):
-    while len(list(pathlib.Path(sys.argv[1]).glob("[0-9a-f]*"))) < 1:  # leave one to the worker
+    deadline = time.monotonic() + 30  # leave the worker time to finish a kernel
+    while not any(pathlib.Path(sys.argv[1]).glob("[0-9a-f]*")) and time.monotonic() < deadline:
         time.sleep(0.01)
     return real(request)
 

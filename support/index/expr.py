@@ -165,7 +165,8 @@ Index: TypeAlias = int | Expr
 
 
 def linear(terms: Mapping[Atom, int], constant: int = 0) -> Index:
-    nonzero = {atom: coefficient for atom, coefficient in terms.items() if coefficient}
+    # A plain copy reuses the keys' hashes.
+    nonzero = dict(terms) if all(terms.values()) else {a: c for a, c in terms.items() if c}
     return Expr(nonzero, constant) if nonzero else constant
 
 
@@ -298,7 +299,10 @@ def substitute(index: Index, values: Mapping[Any, Index]) -> Index:
             return values[atom.key] if atom.key in values else of_atom(atom)
         return atom.rebuild(*(map_atoms(operand, replace) for operand in atom.operands))
 
-    return map_atoms(index, replace)
+    if isinstance(index, int):
+        return index
+    # Most indices are one variable, which needs no sum made.
+    return replace(atom) if (atom := as_atom(index)) else map_atoms(index, replace)
 
 
 def variables_of(*indices: Index) -> list[Any]:
