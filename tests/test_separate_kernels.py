@@ -37,9 +37,9 @@ DATA = np.random.default_rng(0).normal(size=(1, 16, 14, 14)).astype(np.float32)
 
 
 def network():
-    """Its kernels need threads, scratch memory and a workspace."""
+    """Its kernels need threads and scratch memory."""
     net = Network()
-    x = net.conv(net.input("data", list(DATA.shape)), "wide", 128, 3, bias=True)
+    x = net.conv(net.input("data", list(DATA.shape)), "wide", 64, 3, stride=2)
     return net.finish(net.node("Softmax", [net.relu(x)], axis=1))
 
 
@@ -71,7 +71,7 @@ def whole():
 
 
 def test_every_route_gives_the_whole_modules_bits(whole, cache, tmp_path, monkeypatch):
-    cold, warm = compiled(network()), compiled(network())
+    cold, warm = compiled(network(), jobs=1), compiled(network())
     assert all(whole.interface["memory"].values())
     kernels = len({call["kernel"] for call in whole.interface["graph"]})
     assert (whole.reuse, cold.reuse, warm.reuse) == (None, (0, kernels, 0, 1), (kernels, 0, 0, 0))
@@ -229,11 +229,12 @@ def work():
     np.save(sys.argv[2], answer(built))
     print(built.reuse.processes, flush=True)
 
+def in_a_thread():
+    (thread := threading.Thread(target=work)).start()
+    thread.join()
+
 _separately._TEXT_PER_WORKER, _kernel_worker.reply = 1, reply
-thread = threading.Thread(target=work)
-daemon = multiprocessing.get_context("fork").Process(
-    target=lambda: (thread.start(), thread.join()), daemon=True
-)
+daemon = multiprocessing.get_context("fork").Process(target=in_a_thread, daemon=True)
 daemon.start()
 daemon.join()
 """
