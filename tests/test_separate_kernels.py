@@ -39,7 +39,7 @@ DATA = np.random.default_rng(0).normal(size=(1, 16, 14, 14)).astype(np.float32)
 def network():
     """Its kernels need threads and scratch memory."""
     net = Network()
-    x = net.conv(net.input("data", list(DATA.shape)), "wide", 64, 3, stride=2)
+    x = net.conv(net.input("data", list(DATA.shape)), "wide", 128, 3, bias=True)
     return net.finish(net.node("Softmax", [net.relu(x)], axis=1))
 
 
