@@ -241,7 +241,8 @@ daemon.join()
 
 
 def test_workers_help_a_thread_of_a_daemon_of_a_script_with_no_main_guard(whole, cache, tmp_path):
-    (script := tmp_path / "script.py").write_text(SCRIPT)
+    (tmp_path / "own").mkdir()  # beside the script, the cache's folder would pass for the package
+    (script := tmp_path / "own/script.py").write_text(SCRIPT)
     environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parent.parent)}
     command = [sys.executable, script, cache, tmp_path / "out.npy"]
     assert subprocess.check_output(command, env=environment, timeout=120) == b"2\n"

@@ -26,7 +26,9 @@ def _lift(block: Block, prepare: relay.PrepareOp, taken: set[str]) -> None:
         inherited = next(filter(None, (origins[operand] for operand in op.operands)), None)
         origins[value] = op.key.data if isinstance(op, relay.WeightOp) else inherited
         passed = any(isinstance(use.operation, relay.CallOp) for use in value.uses)
-        if (is_scalar_constant(value) and not passed) or all(use.operation in lifted for use in value.uses):
+        if (is_scalar_constant(value) and not passed) or all(
+            use.operation in lifted for use in value.uses
+        ):
             continue
         key = fresh_name(origins[value] or "constant", taken)
         prepare.body.block.add_op(relay.DefineParamOp(key, copies[value]))
