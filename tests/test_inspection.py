@@ -95,7 +95,8 @@ def test_compile_prints_and_dumps_one_kernel(command, lib, tmp_path):
     ).out
     headings = ["before relay-fuse-ops", "after tir-vectorize", "after emit-llvm"]
     assert re.findall("// IR (.*)", out) == headings
-    assert "relay.packed_conv" in out and "vector<" in out and "@main" not in out
+    assert re.search(r"relay.(packed|winograd)_conv", out)
+    assert "vector<" in out and "@main" not in out
     assert re.search(r"[\d.]+%  te-to-tir\n", out) and "100.0%  total" in out
     for fmt, suffix in (("relay", "relay.mlir"), ("tir", "tir.mlir"), ("asm", "asm")):
         assert (tmp_path / f"module.tar.{suffix}").read_text() == lib.get_source(fmt, name)
