@@ -1,7 +1,6 @@
 """Stepwell, a deep-learning compiler. The names are classic TVM's; each loads when first used."""
 
 import importlib
-import time
 from typing import TYPE_CHECKING, Any
 
 from stepwell.support import drivers as _drivers
@@ -42,8 +41,6 @@ if TYPE_CHECKING:
     from stepwell.te import compute, create_schedule, placeholder
 
 __version__ = "0.1.0"
-_IMPORTED = time.time_ns()
-"""A source file that changed after this may not be the one that is running."""
 __all__ = [
     "ArchiveError",
     "IRError",

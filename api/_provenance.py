@@ -11,7 +11,7 @@ import llvmlite.binding as llvm
 import numpy as np
 import xdsl
 
-import stepwell
+from stepwell import support
 
 _PACKAGES = ("support", "targets", "dialects", "reference", "passes", "lowering")
 """`lowering`, and all that it may import."""
@@ -48,5 +48,5 @@ def compiler_digest() -> str | None:
         changes = [os.stat(path).st_ctime_ns for path in files.values()]
     except OSError:
         return None
-    is_current = "lowering/pipelines.py" in files and max(changes) < stepwell._IMPORTED
+    is_current = "lowering/pipelines.py" in files and max(changes) < support.IMPORTED
     return digest if is_current else None

@@ -115,9 +115,9 @@ def test_the_digest_follows_the_source_and_knows_when_it_is_not_what_runs(tmp_pa
     digests = []
     for text in "12":
         path.write_text(text)
-        monkeypatch.setattr(stepwell, "_IMPORTED", path.stat().st_ctime_ns)
+        monkeypatch.setattr(stepwell.support, "IMPORTED", path.stat().st_ctime_ns)
         assert _provenance.compiler_digest() is None
-        monkeypatch.setattr(stepwell, "_IMPORTED", path.stat().st_ctime_ns + 1)
+        monkeypatch.setattr(stepwell.support, "IMPORTED", path.stat().st_ctime_ns + 1)
         _provenance._digest.cache_clear()  # as in a new process
         digests.append(_provenance.compiler_digest())
     assert None not in digests and digests[0] != digests[1]
