@@ -167,6 +167,8 @@ class _Reader:
             if isinstance(op, relay.CallOp):
                 results = self.read(op.function.body.block, operands)
                 copies.update(zip(op.results, results, strict=True))
+            elif isinstance(op, relay.JoinOp):
+                copies[op.result] = relay.ConcatOp(operands, op.axis.data).result
             elif isinstance(op, relay.DefineParamOp):
                 self._params[op.key.data] = operands[0]
             elif isinstance(op, relay.ParamOp):

@@ -7,20 +7,24 @@ from onnx import helper
 from benchmarks.network import Network
 from stepwell import reference
 from stepwell._building import build
+from stepwell._relay_function import Function, read_main
 from stepwell.dialects.text import print_module
 from stepwell.lowering.pipelines import Level, Options, lower
 from stepwell.lowering.schedules import winograd as schedule
 from stepwell.passes.relay import fuse_chains, use_winograd
+from stepwell.support.errors import IRError
 from stepwell.support.winograd import TILE_SIZES, transforms
 from stepwell.targets.register_tile import RegisterTile
 from stepwell.targets.winograd import Blocking
 from tests.harness import (
     TARGETS,
     assert_match,
+    check_model,
     imported,
     make_model,
     normal,
     parsed,
+    run_compiled,
     run_executable,
     run_onnxruntime,
 )
@@ -110,6 +114,42 @@ def test_random_chains(seed, monkeypatch):
 @pytest.mark.parametrize("seed", range(8, 150))
 def test_many_random_chains(seed, monkeypatch):
     check_random_chain(seed, monkeypatch)
+
+
+def pooled_convolution(shape):
+    net = Network()
+    return net.finish(net.max_pool(net.conv(net.input("x", shape), "conv", 64, 1), 2, 2))
+
+
+def test_an_empty_batch_is_not_chained():
+    check_model(pooled_convolution([0, 16, 8, 8]), {"x": normal(0, 16, 8, 8)}, levels=[3])
+
+
+@pytest.mark.parametrize("band", [0, -1])
+def test_an_edited_band_must_be_positive(band, monkeypatch):
+    monkeypatch.setattr(fuse_chains, "_best_band", lambda *_: (1, band))
+    with pytest.raises(IRError, match=r"stepwell\.band must be a positive"):
+        lower(imported(pooled_convolution([1, 16, 8, 8]))[0], Level.TE, Options())
+
+
+JOINED = """
+func.func @main(%x: !relay.tensor<1x16xf32>) -> !relay.tensor<1x32xf32> {
+  %a = relay.relu %x : !relay.tensor<1x16xf32>
+  %b = relay.relu %x : !relay.tensor<1x16xf32>
+  %y = relay.join %a, %b axis 1 : !relay.tensor<1x32xf32>
+  func.return %y : !relay.tensor<1x32xf32>
+}
+"""
+
+
+def test_a_join_whose_parts_are_merged_is_copied():
+    x = normal(1, 16)
+    assert_match(run_compiled(parsed(JOINED), [x]), [np.tile(np.maximum(x, 0), 2)])
+
+
+def test_a_join_is_read_back_as_a_concatenation():
+    main = read_main(parsed(JOINED), {}, None)
+    assert "relay.concat" in str(Function(main.params, main.body))
 
 
 @pytest.mark.parametrize("disabled", [[], ["relay-plan-memory"]])

@@ -7,11 +7,17 @@ own channels, so the layer before it runs for a few vectors of channels at a tim
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from xdsl.dialects.builtin import IntAttr
+from xdsl.dialects.func import FuncOp
+
 from stepwell.dialects import te
+from stepwell.dialects.locations import describe
+from stepwell.dialects.module import BAND
 from stepwell.lowering.operators.stages import Tag
 from stepwell.lowering.schedules.builder import Loop, Stage
 from stepwell.lowering.schedules.generic import accumulate_windows, row_length, schedule_alone
 from stepwell.lowering.schedules.products import accumulate_convolution
+from stepwell.support.errors import IRError
 from stepwell.targets.register_tile import choose_register_tile
 from stepwell.targets.target import CpuTarget
 
@@ -20,6 +26,15 @@ class Layer(NamedTuple):
     staging: Stage | None
     anchor: Stage
     output: Stage
+
+
+def band_of(kernel: FuncOp) -> int | None:
+    """How many rows a chain finishes at a time; None for any other kernel."""
+    if (band := kernel.attributes.get(BAND)) is None:
+        return None
+    if not isinstance(band, IntAttr) or band.data < 1:
+        raise IRError(f"{describe(kernel)}: {BAND} must be a positive #builtin.int, not {band}")
+    return int(band.data)
 
 
 def ends_a_layer(stage: te.ComputeOp) -> bool:

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import func
-from xdsl.dialects.builtin import IntAttr, ModuleOp
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.rewriter import InsertPoint
 
 from stepwell.dialects import te
-from stepwell.dialects.module import BAND, DEVICE, target_of
+from stepwell.dialects.module import DEVICE, target_of
 from stepwell.dialects.relay.views import results_of
 from stepwell.lowering.operators.stages import Tag
 from stepwell.lowering.schedules import integer, transformer  # noqa: F401
 from stepwell.lowering.schedules.builder import Stage
-from stepwell.lowering.schedules.chains import ends_a_layer, layers_of, schedule_chain
+from stepwell.lowering.schedules.chains import band_of, ends_a_layer, layers_of, schedule_chain
 from stepwell.lowering.schedules.generic import schedule_alone, schedule_tiled
 from stepwell.lowering.schedules.products import schedule_conv, schedule_matmul
 from stepwell.lowering.schedules.registry import KERNEL_SCHEDULES
@@ -78,7 +78,7 @@ class ScheduleKernel(RewritePattern):
             if tag in KERNEL_SCHEDULES and KERNEL_SCHEDULES[tag](op, schedule, self.target):
                 return
         returned = {value.owner for value in results_of(op.body.block)}
-        stored, band = [], op.attributes.get(BAND)
+        stored, band = [], band_of(op)
         for compute in computes:
             boundary = band is not None and ends_a_layer(compute)
             if compute in returned or compute.is_reduction or compute.tag is not None or boundary:
@@ -87,8 +87,8 @@ class ScheduleKernel(RewritePattern):
                 schedule.body.block.add_op(te.ComputeInlineOp(compute.results[0]))
         stages = [Stage(compute, schedule) for compute in stored]
         if len(returned) == 1 and len(stages) > 1 and stages[-1].op in returned:
-            if isinstance(band, IntAttr) and (layers := layers_of(stages)):
-                schedule_chain(layers, band.data, self.target)
+            if band is not None and (layers := layers_of(stages)):
+                schedule_chain(layers, band, self.target)
                 return
             stages = self._schedule_anchor(stages)
         for stage in stages:

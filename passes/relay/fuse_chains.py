@@ -20,6 +20,7 @@ from xdsl.passes import ModulePass
 from stepwell.dialects import relay
 from stepwell.dialects.module import BAND, public_functions, target_of
 from stepwell.passes.relay.dce import DcePass
+from stepwell.passes.relay.matching import has_elements
 from stepwell.passes.relay.outlining import Outliner
 from stepwell.targets.memory_costs import spill_cycles
 from stepwell.targets.target import CpuTarget
@@ -58,9 +59,8 @@ def _link(op: Operation | None) -> _Link | None:
         return None
     type_, result = anchor.type, relay.tensor_type(op.results[0])
     plain = anchor.spatial_rank == 2 and type_.rank == 5 and type_.dtype.kind == "f"
-    return (
-        _Link(op, anchor) if plain and not type_.symbols and type_.shape == result.shape else None
-    )
+    fits = plain and has_elements(anchor) and type_.shape == result.shape
+    return _Link(op, anchor) if fits else None
 
 
 def _can_follow(producer: _Link, consumer: _Link) -> bool:

@@ -6,13 +6,24 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
 from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
 
 from stepwell.dialects import relay
 from stepwell.dialects.module import public_functions
+from stepwell.dialects.relay.calls import obstacle_to_joining
 from stepwell.dialects.relay.views import borrowed_results
 from stepwell.passes.relay.dce import erase_unused
 from stepwell.passes.relay.fusion_groups import find_groups
 from stepwell.passes.relay.outlining import Outliner
+
+
+def _copy_spoilt_joins(block: Block) -> None:
+    """A graph that is optimised again may have had parts of its joins merged or folded."""
+    for op in list(block.ops):
+        if isinstance(op, relay.JoinOp) and obstacle_to_joining(op.parts, op.axis.data, op):
+            concat = relay.ConcatOp(op.parts, op.axis.data)
+            concat.location = op.location
+            Rewriter.replace_op(op, concat)
 
 
 def _copy_borrowed_results(block: Block) -> None:
@@ -37,6 +48,7 @@ class FuseOpsPass(ModulePass):
         for function in public_functions(op):
             block = function.body.block
             erase_unused(block)
+            _copy_spoilt_joins(block)
             _copy_borrowed_results(block)
             for group in find_groups(block, self.max_ops):
                 outliner.outline(group.ops, function)

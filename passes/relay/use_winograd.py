@@ -15,6 +15,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from stepwell.dialects import relay
 from stepwell.dialects.module import target_of
 from stepwell.dialects.relay.builder import Tensor
+from stepwell.passes.relay.matching import has_elements
 from stepwell.passes.relay.weight_only import WeightOnly
 from stepwell.passes.rewriting import rewrite
 from stepwell.support.errors import StepwellError
@@ -41,7 +42,7 @@ class UseWinograd(RewritePattern):
     def match_and_rewrite(self, op: relay.PackedConvOp, rewriter: PatternRewriter) -> None:
         x, weight = (Tensor(rewriter, operand) for operand in op.operands)
         plain = [(w.kernel, w.stride, w.dilation) for w in op.windows] == [(TAPS, 1, 1)] * 2
-        if not plain or op.groups.data != 1 or op.type.symbols or op.type.size == 0:
+        if not plain or op.groups.data != 1 or not has_elements(op):
             return
         if (
             x.dtype != np.float32
