@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from xdsl.dialects import math
+from xdsl.dialects import arith
 from xdsl.rewriter import Rewriter
 
 import stepwell
@@ -98,12 +98,12 @@ def test_check_demands_the_quantised_reference(command, monkeypatch):
     assert status == 0 and "matches the quantised reference; its largest relative error is 0" in out
     apply = PASSES["tir-contract"].apply
 
-    def round_down(self, context, module):
+    def scale_backwards(self, context, module):
         apply(self, context, module)
-        for op in [op for op in module.walk() if isinstance(op, math.RoundEvenOp)]:
-            Rewriter.replace_op(op, math.FloorOp(op.operand))
+        for op in [op for op in module.walk() if isinstance(op, arith.DivfOp)]:
+            Rewriter.replace_op(op, arith.MulfOp(op.lhs, op.rhs))
 
-    monkeypatch.setattr(PASSES["tir-contract"], "apply", round_down)
+    monkeypatch.setattr(PASSES["tir-contract"], "apply", scale_backwards)
     status, out, _ = command(f"check m.onnx {INT8}")
     assert status == 1 and "first pass: tir-contract" in out
 

@@ -27,6 +27,7 @@ from stepwell.targets.target import CpuTarget
 
 _LEAST_BANDS_PER_CORE = 3
 _MOST_UNROLLED_STEPS = 4
+_LEAST_PREFETCHED_WEIGHTS = 1 << 16
 _STEP_OVERHEAD = Fraction(1, 5)
 """Loading a step's weights and looping, in the time that one row of it takes."""
 
@@ -166,7 +167,10 @@ def _accumulate(
     # The steps within one block of inputs read adjacent bytes.
     adjacent = estimate(_types(anchor)[0].shape[-1]) // max(group.size, 1)
     if steps.size > adjacent > 1:
-        _, steps = anchor.split(steps, adjacent)
+        blocks, steps = anchor.split(steps, adjacent)
+        if estimate(_types(anchor)[1].size) >= _LEAST_PREFETCHED_WEIGHTS:
+            depth = math.prod(loop.size for loop in anchor.reduced[:-1])  # to the next outputs'
+            anchor.prefetch(anchor.op.reads[1].tensor, blocks, depth // adjacent)
     if steps.size > _MOST_UNROLLED_STEPS and steps.size % _MOST_UNROLLED_STEPS == 0:
         _, steps = anchor.split(steps, _MOST_UNROLLED_STEPS)
     if steps.size <= _MOST_UNROLLED_STEPS:
