@@ -38,14 +38,21 @@ def _planned(call: relay.CallOp) -> dict[SSAValue, int]:
     return {storage: offset - within for (storage, within), offset in places if offset >= 0}
 
 
+def _plan_of(block: Block) -> dict[SSAValue, int]:
+    calls = (op for op in block.ops if isinstance(op, relay.CallOp))
+    return {value: offset for call in calls for value, offset in _planned(call).items()}
+
+
 def _check_plan(block: Block) -> None:
     """An edit can outdate a plan, and tensors that overlap would give wrong answers."""
-    last_uses, live = last_uses_in(block), dict[SSAValue, range]()
+    last_uses, plan, live = last_uses_in(block), _plan_of(block), dict[SSAValue, range]()
     for position, op in enumerate(block.ops):
         if not isinstance(op, relay.CallOp):
             continue
         live = {v: place for v, place in live.items() if last_uses.get(v, 0) >= position}
-        for result, offset in _planned(op).items():
+        # A part with no offset of its own goes where the others put their join.
+        implied = {value: plan[value] for value in map(storage_of, op.results) if value in plan}
+        for result, offset in (implied | _planned(op)).items():
             own = range(offset, offset + buffer_for(result).static_bytes)
             others = (place for value, place in live.items() if value is not result)
             overlaps = any(max(offset, p.start) < min(own.stop, p.stop) for p in others)
@@ -64,8 +71,7 @@ class _HostBuilder:
         self._outputs = dict(
             zip(map(storage_of, self.lowered.results), self.lowered.outputs, strict=True)
         )
-        calls = [op for op in graph.body.block.ops if isinstance(op, relay.CallOp)]
-        self._offsets = {value: o for call in calls for value, o in _planned(call).items()}
+        self._offsets = _plan_of(graph.body.block)
         size = max((o + buffer_for(v).static_bytes for v, o in self._offsets.items()), default=0)
         self._arena = tir.AllocOp(tir.byte_buffer(size))
         self._arena.result.name_hint = "arena"

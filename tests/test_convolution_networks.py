@@ -8,6 +8,7 @@ from benchmarks.network import Network
 from stepwell import reference
 from stepwell._building import build
 from stepwell._relay_function import Function, read_main
+from stepwell.dialects import relay
 from stepwell.dialects.text import print_module
 from stepwell.lowering.pipelines import Level, Options, lower
 from stepwell.lowering.schedules import winograd as schedule
@@ -170,3 +171,18 @@ def test_dense_blocks_are_joined_in_place(disabled, returned):
     expected = run_onnxruntime(model, {"x": data})
     assert_match(reference.run_module(module, [data], weights), expected)
     assert_match(run_executable(build(module, weights, options).load(), [data]), expected)
+
+
+def test_a_part_without_an_offset_is_checked_with_its_join():
+    nodes = [
+        helper.make_node("Softmax", ["x"], ["t"]),
+        helper.make_node("Softmax", ["t"], ["a"]),
+        helper.make_node("Softmax", ["a"], ["b"]),
+        helper.make_node("Concat", ["a", "b"], ["j"], axis=1),
+        helper.make_node("Softmax", ["j"], ["y"]),
+    ]
+    lower(module := imported(make_model(nodes, {"x": [1, 16]}))[0], Level.TE, Options())
+    t, _, b, _ = (op for op in module.walk() if isinstance(op, relay.CallOp))
+    t.offsets, b.offsets = relay.IntsAttr((0,)), relay.IntsAttr((64,))
+    with pytest.raises(IRError, match="overlaps a tensor that is still needed"):
+        lower(module, Level.TIR, Options(opt_level=0))
