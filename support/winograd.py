@@ -33,5 +33,5 @@ def transforms(outputs: int) -> Transforms:
 
     others = [polynomial.polyfromroots(np.delete(points, k)) for k in range(len(points))]
     data = np.vstack([np.pad(others, [(0, 0), (0, 1)]), polynomial.polyfromroots(points)])
-    scales = [*map(polynomial.polyval, points, others), 1]
-    return Transforms(data, powers(TAPS) / np.reshape(scales, (-1, 1)), powers(outputs).T)
+    scales = np.array([*map(polynomial.polyval, points, others), 1])
+    return Transforms(data, powers(TAPS) / scales[:, None], powers(outputs).T)

@@ -88,7 +88,7 @@ def _direct_cycles(layer: Layer, target: CpuTarget) -> float:
 @functools.cache
 def choose_tile(layer: Layer, target: CpuTarget) -> tuple[int, int] | None:
     """The outputs in a tile, down and across; None if direct convolution is about as fast."""
-    smallest, *others = itertools.product(TILE_SIZES, repeat=2)
+    smallest, *others = itertools.product(TILE_SIZES, TILE_SIZES)
     small = (t for t in others if _weight_bytes(layer, _points(t), target) <= _MOST_WEIGHT_BYTES)
     costs = {tile: choose_blocking(layer, tile, target).cycles for tile in (smallest, *small)}
     best = min(costs, key=costs.__getitem__)

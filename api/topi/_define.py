@@ -18,7 +18,7 @@ from stepwell.dialects.locations import stamp
 from stepwell.dialects.tir.builder import Scalar
 from stepwell.dialects.types import DType
 from stepwell.lowering import operators
-from stepwell.lowering.operators.stages import Point, Tag
+from stepwell.lowering.operators.stages import Point
 from stepwell.support.index import Index
 from stepwell.te._expr import Operand, as_expr, const, dtype_of
 from stepwell.te._tensor import ComputeOp, Tensor
@@ -106,7 +106,7 @@ class _LaidOut(operators.Stages):
         name: str,
         shape: Sequence[Index],
         body: Callable[[Point], Scalar],
-        tag: Tag | None = None,
+        tag: str | None = None,
         axes: Sequence[str] = (),
     ) -> operators.Tensor:
         def element(at: Point) -> Scalar:
@@ -123,7 +123,7 @@ class _LaidOut(operators.Stages):
         body: Callable[[Point, Point], Sequence[Scalar]],
         identities: Sequence[Callable[[DType], float]],
         combine: Callable[[Sequence[Scalar], Sequence[Scalar]], Sequence[Scalar]],
-        tag: Tag | None = None,
+        tag: str | None = None,
         axes: Sequence[str] = (),
     ) -> list[operators.Tensor]:
         def terms(at: Point, reduced: Point) -> Sequence[Scalar]:

@@ -53,12 +53,13 @@ def emit_prefetch(
         whole = len(spans) - 1
         while whole and spans[whole] == Span(0, type_.shape[whole]):
             whole -= 1
-        lines, first = ceildiv(product(span.extent for span in spans[whole:]), step), 0
+        lines = ceildiv(product(span.extent for span in spans[whole:]), step)
+        first: Index = 0
         turn, turns = _repeats(loop, spans, counters)
         if isinstance(lines, int) and lines > 1 and turns > 1:
             share = -(-lines // turns)
             first, lines = turn % -(-lines // share) * share, share
-        inner, moves = block, []
+        inner, moves = block, list[Index]()
         for extent in [*(span.extent for span in spans[:whole]), lines]:
             body = Block(arg_types=[IndexType()])
             body.args[0].name_hint = "line"
