@@ -97,8 +97,13 @@ class IndexedOp(IRDLOperation, ABC):
     @property
     def indices(self) -> list[Index]:
         """The expressions, with SSA values as their variables."""
-        values = dict(enumerate(map(variable, self.variables)))
-        return [substitute(expression, values) for expression in self.expressions.data]
+        key = self.properties["expressions"], tuple(self.operands)
+        known = self.__dict__.get("_known_indices")  # passes ask many times between changes
+        if known is None or known[0] is not key[0] or known[1] != key[1]:
+            values = dict(enumerate(map(variable, self.variables)))
+            known = *key, [substitute(expression, values) for expression in self.expressions.data]
+            self.__dict__["_known_indices"] = known
+        return list(known[2])
 
     def set_indices(self, indices: Sequence[Index]) -> None:
         values, self.expressions = _encode(indices)
