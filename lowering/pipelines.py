@@ -15,7 +15,6 @@ from stepwell.dialects import relay, te, tir, vta
 from stepwell.dialects.module import PARAMS, TARGET, functions, public_functions, target_of
 from stepwell.dialects.text import default_context, print_module
 from stepwell.dialects.verify import verify_module
-from stepwell.lowering import steps_integer, steps_transformer
 from stepwell.lowering.host import is_fused, is_graph
 from stepwell.lowering.llvm.emit import EmitLlvmPass
 from stepwell.lowering.loops.add_stages import AddStagesPass
@@ -33,9 +32,11 @@ from stepwell.passes.relay.fold_pads import FoldPadsPass
 from stepwell.passes.relay.fold_scales import FoldScalesPass
 from stepwell.passes.relay.fuse_chains import FuseChainsPass
 from stepwell.passes.relay.fuse_ops import FuseOpsPass
+from stepwell.passes.relay.hoist_epilogues import HoistEpiloguesPass
 from stepwell.passes.relay.integer_products import IntegerProductsPass
 from stepwell.passes.relay.join_in_place import JoinInPlacePass
 from stepwell.passes.relay.lift_weights import LiftWeightsPass
+from stepwell.passes.relay.pack_dots import PackDotsPass
 from stepwell.passes.relay.pack_layouts import PackLayoutsPass
 from stepwell.passes.relay.partition_vta import PartitionVtaPass
 from stepwell.passes.relay.plan_memory import PlanMemoryPass
@@ -44,6 +45,9 @@ from stepwell.passes.relay.quantize.calibrate import CalibratePass, Calibration
 from stepwell.passes.relay.quantize.realize import QuantizePass
 from stepwell.passes.relay.quantize.settings import Quantization
 from stepwell.passes.relay.quantize.sink_dequantize import SinkDequantizePass
+from stepwell.passes.relay.recognize_attention import RecognizeAttentionPass
+from stepwell.passes.relay.recognize_gelu import RecognizeGeluPass
+from stepwell.passes.relay.recognize_norms import RecognizeNormsPass
 from stepwell.passes.relay.simplify_inference import SimplifyInferencePass
 from stepwell.passes.relay.use_winograd import UseWinogradPass
 from stepwell.passes.relay.weight_values import WeightReadingPass
@@ -120,6 +124,11 @@ STEPS: dict[Level, Sequence[Step]] = {
         *_TO_LAYERS,
         *_TO_INT8,
         Step(PartitionVtaPass()),
+        Step(RecognizeGeluPass(), 2),
+        Step(RecognizeNormsPass(), 2),
+        Step(RecognizeAttentionPass(), 2),
+        Step(HoistEpiloguesPass(), 2),  # after those three, whose forms it would hide
+        Step(PackDotsPass(), 2),
         Step(PackLayoutsPass(), 2),
         Step(PropagateLayoutsPass(), 2),
         Step(UseWinogradPass(), 3),
@@ -173,11 +182,6 @@ STEPS: dict[Level, Sequence[Step]] = {
     ],
     Level.LLVM: [Step(EmitLlvmPass())],
 }
-for _source in (steps_transformer, steps_integer):
-    for _name, _new in _source.BEFORE.items():
-        for _steps in STEPS.values():
-            if _at := [k for k, step in enumerate(_steps) if step.run.name == _name]:
-                _steps[_at[-1] : _at[-1]] = [Step(*s) for s in _new]  # type: ignore[index]
 
 _ALL_STEPS = [step for steps in STEPS.values() for step in steps]
 PASSES = {p.name: type(p) for p in [SetTargetPass(), *(step.run for step in _ALL_STEPS)]}

@@ -10,12 +10,11 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from xdsl.dialects.builtin import IntAttr, UnitAttr
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def
 
 from stepwell.dialects.relay.base import FusionKind, RelayOp, TensorType, require
 from stepwell.dialects.relay.elementwise import ElementwiseOp
-from stepwell.dialects.relay.linear import DequantizeLinearOp, QuantizeLinearOp, ValueRangeOp
 from stepwell.dialects.relay.quantized import require_dtype
 from stepwell.dialects.relay.windows import GroupedWindowOp
 from stepwell.dialects.types import Shape, format_shape
@@ -109,13 +108,3 @@ class DotMatmulOp(RelayOp):
         blocks, steps, lanes, group = weight.static_shape
         _require_operands(data, weight, data.shape[-1] == steps * group)
         return TensorType([*data.shape[:-1], blocks, lanes], "int32")
-
-
-OPS: list[type[Operation]] = [
-    QuantizeLinearOp,
-    DequantizeLinearOp,
-    ValueRangeOp,
-    BoundedOp,
-    DotConvOp,
-    DotMatmulOp,
-]

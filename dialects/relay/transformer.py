@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from xdsl.dialects.builtin import FloatAttr, IntAttr, UnitAttr
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def
 
 from stepwell.dialects.relay.base import (
@@ -17,7 +17,7 @@ from stepwell.dialects.relay.base import (
     require_kind,
     require_same_dtype,
 )
-from stepwell.dialects.relay.elementwise import CosOp, ElementwiseOp, SinOp
+from stepwell.dialects.relay.elementwise import ElementwiseOp
 from stepwell.dialects.settings import IntsAttr
 from stepwell.dialects.types import format_shape
 
@@ -138,6 +138,3 @@ class AttendOp(PanelOp):
         )
         shape = [*scores.shape[:-2], scores.shape[-1], values.shape[-1]]
         return scores.with_shape(shape[axis] for axis in axes)
-
-
-OPS: list[type[Operation]] = [SinOp, CosOp, GeluOp, NormalizeOp, BatchMatmulOp, AttendOp]

@@ -2,12 +2,14 @@
 
 from stepwell.lowering.operators import (  # noqa: F401
     elementwise,
+    gelu,
     integer,
     movement,
+    panels,
     quantized,
     reductions,
+    rows,
     tiles,
-    transformer,
     windows,
     winograd,
 )

@@ -14,11 +14,11 @@ from stepwell.dialects import te
 from stepwell.dialects.module import DEVICE, target_of
 from stepwell.dialects.relay.views import results_of
 from stepwell.lowering.operators.stages import Tag
-from stepwell.lowering.schedules import integer, transformer  # noqa: F401
+from stepwell.lowering.schedules import dense, integer, panels, rows  # noqa: F401
 from stepwell.lowering.schedules.builder import Stage
 from stepwell.lowering.schedules.chains import band_of, ends_a_layer, layers_of, schedule_chain
 from stepwell.lowering.schedules.generic import schedule_alone, schedule_tiled
-from stepwell.lowering.schedules.products import schedule_conv, schedule_matmul
+from stepwell.lowering.schedules.products import schedule_conv
 from stepwell.lowering.schedules.registry import KERNEL_SCHEDULES
 from stepwell.lowering.schedules.vta import schedule_for_vta
 from stepwell.lowering.schedules.winograd import schedule_winograd
@@ -109,8 +109,6 @@ class ScheduleKernel(RewritePattern):
             schedule_conv(output, anchor, others.pop() if staged else None, self.target)
         elif shape != final:
             return stages
-        elif anchor.tag == Tag.MATMUL and packed:
-            schedule_matmul(output, anchor, self.target)
         else:
             schedule_tiled(output, anchor, self.target)
         return others

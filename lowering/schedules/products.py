@@ -1,6 +1,6 @@
-"""Schedules for packed convolutions and matrix products.
+"""The schedule for packed convolutions.
 
-Both have three levels. A register tile accumulates a few pixels of a few vectors of outputs. The
+There are three levels. A register tile accumulates a few pixels of a few vectors of outputs. The
 weights of one tile are reused across a band of pixels. The band's input is sized to stay in the L2
 cache while all the weights pass over it.
 """
@@ -104,9 +104,3 @@ def schedule_conv(output: Stage, anchor: Stage, staging: Stage | None, target: C
         pixels = [output.fuse(pixels)]
     registers = _schedule_product(output, anchor, staging, ([batch], blocks, pixels), target)
     accumulate_convolution(anchor, registers)
-
-
-def schedule_matmul(output: Stage, anchor: Stage, target: CpuTarget) -> None:
-    *batch, rows, blocks, _ = output.spatial
-    _schedule_product(output, anchor, None, (batch, blocks, [rows]), target)
-    keep_in_registers(anchor, anchor.spatial[-3], anchor.spatial[-2])

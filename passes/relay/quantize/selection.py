@@ -76,7 +76,7 @@ def obstacle(layer: Layer, weight_only: WeightOnly) -> str | None:
     if layer.weight is None:
         return None if types[0] == types[1] else "its operands differ in shape"
     if layer.weight not in weight_only:
-        return "its weights are not constant"
+        return "its second operand is not constant"
     if layer.kind == "dense" and types[1].rank != 2:
         return "its weights are not one matrix"
     return "its sums are too long for int32" if layer.terms > MOST_TERMS else None

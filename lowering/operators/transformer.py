@@ -1,3 +1,0 @@
-"""Definitions."""
-
-from stepwell.lowering.operators import gelu, panels, rows  # noqa: F401

@@ -1,3 +1,0 @@
-"""Schedules."""
-
-from stepwell.lowering.schedules import dense, panels, rows  # noqa: F401
