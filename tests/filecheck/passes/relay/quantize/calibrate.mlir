@@ -7,7 +7,7 @@
 // CHECK:      stepwell.kept_on_cpu = {
 // CHECK-DAG:  first = "kept on the CPU on request"
 // CHECK-DAG:  "last/fc" = "kept in float on request"
-// CHECK-DAG:  square = "its weights are not constant"
+// CHECK-DAG:  square = "its second operand is not constant"
 // CHECK-DAG:  float_sum = "its operands are not int8"
 // CHECK-DAG:  double = "it is float64"
 
