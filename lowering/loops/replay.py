@@ -62,8 +62,11 @@ class Relation:
 
     def old_values(self) -> dict[Loop, Index]:
         if isinstance(self.op, te.FuseOp):
-            point = unravel(variable(self.new[0]), [loop.extent for loop in self.old])
-            return dict(zip(self.old, point, strict=True))
+            # The first digit needs no remainder, which would hide its range from bounds inference.
+            # So loops that run once are not digits.
+            long = [loop for loop in self.old if loop.extent != 1] or self.old
+            point = unravel(variable(self.new[0]), [loop.extent for loop in long])
+            return dict.fromkeys(self.old, 0) | dict(zip(long, point, strict=True))
         outer, inner = self.new
         return {self.old[0]: variable(outer) * inner.extent + variable(inner)}
 
