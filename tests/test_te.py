@@ -431,6 +431,41 @@ def test_an_illegal_primitive_is_refused_at_once_and_changes_nothing():
     close(run(s, [a, b, d], normal(8, 8), normal(8, 8)), normal(8, 8) @ normal(8, 8).T + 1)
 
 
+def test_nested_unrolling_is_limited():
+    a = te.placeholder((128, 1024), name="A")
+    b = te.compute(a.shape, lambda i, j: a[i, j] * 2, "B")
+    c = te.compute(a.shape, lambda i, j: b[i, j] + 1, "C")
+    (i, j), (_, inner) = c.op.axis, b.op.axis
+
+    def lowered(finish):
+        s = te.create_schedule(c.op)
+        s[c].unroll(i)
+        s[b].compute_at(s[c], i)
+        finish(s)
+        return str(stepwell.lower(s, [a, c], simple_mode=True))
+
+    for finish, message in [
+        (lambda s: s[c].unroll(j), r"%i \(128\), %j \(1024\) makes 131072 copies .* of %C"),
+        (lambda s: s[b].unroll(inner), r"%i\w* of %C \(128\), %j\w* \(1024\) .* of %B"),
+        (lambda s: s[c].vectorize(j), r"\(64 vectors\) makes 8192 copies"),
+    ]:
+        with refused(message):
+            lowered(finish)
+    assert lowered(lambda s: s[c].pragma(j, "auto_unroll_max_step", 1024)).count(" unroll") == 1
+
+
+@pytest.mark.parametrize("shape", [(1, 10, 1), (1, 1, 10)])
+def test_fusing_a_loop_that_runs_once_keeps_bounds_tight(shape):
+    a = te.placeholder(shape, name="A")
+    b = te.compute(shape, lambda *at: a[at] * 2, "B")
+    c = te.compute(shape, lambda *at: b[at] + 1, "C")
+    s = te.create_schedule(c.op)
+    s[b].compute_at(s[c], s[c].split(s[c].fuse(*c.op.axis), 4)[0])
+    box = "x".join(str(min(size, 4)) for size in shape)
+    assert f"!tir.buffer<{box}xf32>" in str(stepwell.lower(s, [a, c], simple_mode=True))
+    close(run(s, [a, c], normal(*shape)), normal(*shape) * 2 + 1)
+
+
 def test_what_depends_on_the_whole_schedule_is_refused_at_lowering():
     a, b, c = vector_add()
     d, e = (

@@ -40,6 +40,8 @@ from stepwell.dialects.tir import LoopKind
 
 LONGEST_FIXED_LOOP = 1024
 """LLVM takes minutes to unroll or vectorise loops much longer than this."""
+MOST_UNROLLED_COPIES = 4096
+"""The same for the copies of one body that a nest of such loops makes."""
 
 
 @irdl_attr_definition

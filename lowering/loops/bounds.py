@@ -7,6 +7,7 @@ axis, which is always safe.
 
 import collections
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +15,7 @@ from xdsl.ir import SSAValue
 
 from stepwell.dialects import te, tir
 from stepwell.dialects.locations import describe
-from stepwell.dialects.te.schedule import LONGEST_FIXED_LOOP
+from stepwell.dialects.te.schedule import LONGEST_FIXED_LOOP, MOST_UNROLLED_COPIES
 from stepwell.lowering.loops.replay import Loop, Stage
 from stepwell.support.errors import ScheduleError
 from stepwell.support.index import (
@@ -27,6 +28,9 @@ from stepwell.support.index import (
     variable,
     variables_of,
 )
+
+_LANES_PER_COPY = 16
+"""LLVM cuts a long vector into the target's, and each piece is as much code as an unrolled step."""
 
 
 def infer_bounds(stages: Sequence[Stage]) -> None:
@@ -50,6 +54,8 @@ def infer_bounds(stages: Sequence[Stage]) -> None:
         stage.origin = [span.start for span in box[: len(stage.op.shape)]]
         stage.set_extents([span.extent for span in box])
         _check_marks(stage)
+    for stage in stages:
+        _check_unrolling(stage)
     for scan in stages:
         if isinstance(scan.op, te.ScanOp):
             _check_causal(
@@ -149,6 +155,29 @@ def _check_marks(stage: Stage) -> None:
                 f"{describe(loop.mark)}: loop %{loop.name} of {stage.name} runs {loop.extent} "
                 f"times, {fault}; split it and mark the inner loop"
             )
+
+
+def _check_unrolling(stage: Stage) -> None:
+    """The loops of the stages around this one copy its body too."""
+    steps = {tir.LoopKind.UNROLL: 1, tir.LoopKind.VECTORIZE: _LANES_PER_COPY}
+    factors = {
+        loop: math.ceil(loop.extent / steps[loop.kind])
+        for loop in stage.enclosing_loops() + stage.loops
+        if loop.kind in steps and isinstance(loop.extent, int) and loop.extent > steps[loop.kind]
+    }
+    if (copies := math.prod(factors.values())) > MOST_UNROLLED_COPIES:
+        loops = ", ".join(
+            f"%{loop.name}"
+            + f" of {loop.stage.name}" * (loop.stage is not stage)
+            + f" ({count}{' vectors' * (loop.kind is tir.LoopKind.VECTORIZE)})"
+            for loop, count in factors.items()
+        )
+        mark = next(iter(factors)).mark
+        assert mark is not None
+        raise ScheduleError(
+            f"{describe(mark)}: unrolling loops {loops} makes {copies} copies of the body of "
+            f"{stage.name}, more than {MOST_UNROLLED_COPIES}; unroll fewer or shorter loops"
+        )
 
 
 def needed(site: Loop, reader: Stage, read: te.ReadOp) -> list[Span | None]:

@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 from xdsl.dialects.builtin import IndexType, StringAttr
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from stepwell.dialects import te, tir
+from stepwell.dialects.te.schedule import MOST_UNROLLED_COPIES
 from stepwell.lowering.loops.bounds import needed
 from stepwell.lowering.loops.replay import Loop
 from stepwell.support.index import (
@@ -88,5 +89,17 @@ def _unroll(op: object, most_steps: int) -> float:
     count = op.indices[1] - op.indices[0]
     steps = max(steps, 1) * count if isinstance(count, int) else float("inf")
     if steps <= most_steps and op.kind is tir.LoopKind.SERIAL and op.thread is None:
-        op.loop_kind = StringAttr(tir.LoopKind.UNROLL.value)
+        if steps * _copies_of(op) <= MOST_UNROLLED_COPIES:
+            op.loop_kind = StringAttr(tir.LoopKind.UNROLL.value)
     return steps
+
+
+def _copies_of(op: Operation) -> int:
+    """How many the unrolled loops around it make."""
+    copies, outer = 1, op.parent_op()
+    while outer is not None:
+        if isinstance(outer, tir.ForOp) and outer.kind is tir.LoopKind.UNROLL:
+            count = outer.indices[1] - outer.indices[0]
+            copies *= count if isinstance(count, int) else 1
+        outer = outer.parent_op()
+    return copies
