@@ -103,8 +103,12 @@ class SinkDequantize(RewritePattern):
         return None
 
 
+@dataclass
 class MultiplyIntegers(RewritePattern):
     """product(dequantize(x), dequantize(w)) -> dequantize(product(x - x_zero, w - w_zero))"""
+
+    bounds: dict[SSAValue, int]
+    """It adds the largest magnitude that each sum can have."""
 
     @op_type_rewrite_pattern
     def match_and_rewrite(
@@ -119,6 +123,7 @@ class MultiplyIntegers(RewritePattern):
             return
         operands = [_centred(source, rewriter).value for source in (x, weight)]
         sums = Tensor.of(rewriter, op.with_operands(operands))
+        self.bounds[sums.value] = _terms(op) * _LARGEST_TERM
         rewriter.replace(op, _scaled(sums, scale))
 
     @staticmethod
@@ -158,33 +163,33 @@ class AddIntegerBias(RewritePattern):
     """dequantize(sums, s) + dequantize(bias, s) -> dequantize(sums + bias, s)"""
 
     weights: Weights
+    bounds: dict[SSAValue, int]
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: relay.AddOp, rewriter: PatternRewriter) -> None:
         for sums, bias in itertools.permutations(map(_dequantized, op.operands)):
             if sums and bias and sums.type == op.type and self._fits(sums, bias):
                 total = Tensor(rewriter, sums.input) + Tensor(rewriter, bias.input)
+                self.bounds[total.value] = _LARGEST_SUM
                 rewriter.replace(op, _scaled(total, Tensor(rewriter, sums.scale)))
                 return
 
     def _fits(self, sums: DequantizeLinearOp, bias: DequantizeLinearOp) -> bool:
-        product = sums.input.owner
-        if not isinstance(product, relay.ConvOp | relay.MatmulOp):
+        """Whether the scales agree, and the total cannot wrap where the floats' would not."""
+        if sums.input not in self.bounds or bias.input in self.bounds:
             return False
-        if not all(op.input_types[0].dtype == "int32" for op in (sums, bias)):
-            return False
-        if not all(_is_zero(value_of(op.zero, self.weights)) for op in (sums, bias)):
+        if bias.input_types[0].dtype != "int32" or not _is_zero(value_of(bias.zero, self.weights)):
             return False
         own, given, values = (
             value_of(value, self.weights) for value in (sums.scale, bias.scale, bias.input)
         )
-        if values is not None and not product.input_types[1].symbols:
-            # A quantiser saturates a bias whose scale is tiny, and then the total could wrap.
+        if values is not None:
+            # A quantiser saturates a bias whose scale is tiny.
             largest = np.abs(values.astype(np.int64)).max(initial=0)
-            if largest + _terms(product) * _LARGEST_TERM > _LARGEST_SUM:
+            if largest + self.bounds[sums.input] > _LARGEST_SUM:
                 return False
-        if own is None or given is None:
-            return _factors(sums.scale) == _factors(bias.scale)
+        if own is None or given is None or values is None:
+            return _factors(sums.scale) == _factors(bias.scale)  # QLinearConv adds in int32 too
         return np.allclose(given, own, rtol=_SCALE_TOLERANCE, atol=0)
 
 
@@ -221,5 +226,7 @@ class IntegerProductsPass(WeightReadingPass):
     def apply_with(self, module: ModuleOp, weights: Weights) -> None:
         if any(isinstance(op, DequantizeLinearOp) for op in module.walk()):
             rewrite(module, CancelQuantize(), SinkDequantize())
-            rewrite(module, MultiplyIntegers(), SumIntegers(), AddIntegerBias(weights))
+            bounds: dict[SSAValue, int] = {}
+            products, biases = MultiplyIntegers(bounds), AddIntegerBias(weights, bounds)
+            rewrite(module, products, SumIntegers(), biases)
             rewrite(module, ScaleOnce(), repeat=False)

@@ -37,7 +37,10 @@ class _Centred(NamedTuple):
 
 
 def _bytes_of(value: SSAValue) -> SSAValue | None:
-    source = value.owner.input if isinstance(value.owner, relay.CastOp) else value
+    """The int8 or uint8 tensor with the same numbers. Only a cast that widens keeps them."""
+    op = value.owner
+    widens = isinstance(op, relay.CastOp) and np.can_cast(op.input_types[0].dtype, op.type.dtype)
+    source = op.input if isinstance(op, relay.CastOp) and widens else value
     return source if relay.tensor_type(source).dtype.name in ("int8", "uint8") else None
 
 

@@ -8,7 +8,8 @@
 // CHECK:      relay.dequantize_linear %[[TOTAL]], %[[RATIO]]
 // CHECK:      relay.constant [1.0]
 // CHECK-NEXT: relay.quantize_linear
-func.func @dense(%x: !relay.tensor<1x3xui8>, %w: !relay.tensor<2x3xi8>, %b: !relay.tensor<2xi32>) -> !relay.tensor<1x2xui8> {
+func.func @dense(%x: !relay.tensor<1x3xui8>, %w: !relay.tensor<2x3xi8>) -> !relay.tensor<1x2xui8> {
+  %b = relay.constant [7, -7] : !relay.tensor<2xi32>
   %half = relay.constant [0.5] : !relay.tensor<f32>
   %two = relay.constant [2.0] : !relay.tensor<f32>
   %scales = relay.constant [1.0, 3.0] : !relay.tensor<2x1xf32>
@@ -29,7 +30,8 @@ func.func @dense(%x: !relay.tensor<1x3xui8>, %w: !relay.tensor<2x3xi8>, %b: !rel
 // CHECK-LABEL: @bias_at_another_scale
 // CHECK:      relay.matmul {{.*}}xi32>
 // CHECK:      relay.add {{.*}}xf32>
-func.func @bias_at_another_scale(%x: !relay.tensor<2x2xi8>, %b: !relay.tensor<2xi32>) -> !relay.tensor<2x2xf32> {
+func.func @bias_at_another_scale(%x: !relay.tensor<2x2xi8>) -> !relay.tensor<2x2xf32> {
+  %b = relay.constant [7, -7] : !relay.tensor<2xi32>
   %half = relay.constant [0.5] : !relay.tensor<f32>
   %zero = relay.constant [0] : !relay.tensor<i8>
   %none = relay.constant [0] : !relay.tensor<i32>
