@@ -26,6 +26,7 @@ from tests.harness import (
     assert_match,
     floats,
     imported,
+    ints,
     make_model,
     normal,
     parsed,
@@ -34,6 +35,7 @@ from tests.harness import (
     run_onnxruntime,
     single_op,
 )
+from tests.transformers import Graph
 from tests.vta_harness import check_exact
 
 X86 = "llvm -mtriple=x86_64-linux-gnu -mcpu="
@@ -171,6 +173,35 @@ def test_a_saturated_bias_does_not_wrap():
     check_exactly(make_model(nodes, {"x": x}, constants), {"x": x})
 
 
+@pytest.mark.parametrize("other", ["product", "input", "constant after int32"])
+def test_a_sum_of_two_dequantized_terms_does_not_wrap(other):
+    full, large = np.full((1, 20_000), 255, np.uint8), np.array([2**30], np.int32)
+    g = Graph(19, x=full, large=large)
+    x = g.DequantizeLinear("x", 1)
+    first = g.MatMul(x, g.DequantizeLinear(full.T, 1))
+    if other == "product":
+        second = g.MatMul(x, g.DequantizeLinear(full.T - 1, 1))
+    elif other == "input":
+        second = g.DequantizeLinear("large", 1)
+    else:
+        first = g.DequantizeLinear(g.MatMul(g.Reshape("large", ints(1, 1)), np.int32([[1]])), 1)
+        second = g.DequantizeLinear(large, 1)
+    module, weights = lowered(model := g.model(g.Add(first, second)), "llvm")
+    actual = reference.run_module(module, [full, large], weights)
+    assert_match(actual, run_onnxruntime(model, g.inputs), 1e-3)
+
+
+def test_a_cast_that_changes_sign_is_not_looked_through():
+    module = parsed("""
+        func.func @main(%x: !relay.tensor<1x4xui8>) -> !relay.tensor<1x1xi32> {
+          %w = relay.constant [1, 1, 1, 1] : !relay.tensor<4x1xi8>
+          %signed = relay.cast %x : !relay.tensor<1x4xi8>
+          %y = relay.matmul %signed, %w widen : !relay.tensor<1x1xi32>
+          func.return %y : !relay.tensor<1x1xi32>
+        }""")
+    assert run_compiled(module, [np.full((1, 4), 255, np.uint8)])[0].item() == -4
+
+
 def test_each_dequantized_term_of_a_sum_is_rounded():
     nodes = [
         *(helper.make_node("DequantizeLinear", [q, f"{q}_scale"], [q.upper()]) for q in "ab"),
@@ -221,6 +252,7 @@ def test_models_from_onnx_runtimes_quantiser(form, activations):
         ("QLinearAveragePool", 1, {"kernel_shape": [2, 3], "pads": [1, 0, 0, 1]}),
         ("QLinearGlobalAveragePool", 1, {"channels_last": 1}),
         ("QLinearSoftmax", 1, {"opset": 13, "axis": 1}),
+        ("QLinearWhere", 2, {}),
         ("QLinearConcat", 3, {"axis": 2}),
         ("QGemm", 0, {"transA": 1, "alpha": 0.5}),
     ],
@@ -230,6 +262,7 @@ def test_microsoft_operators(op_type, count, attributes):
     operands = [a for k in range(count) for a in (np.roll(x, k), SCALE * (k + 1), np.uint8(99))]
     result = [np.float32(1 / 256), np.uint8(0)] if "Soft" in op_type else [SCALE, np.uint8(70)]
     operands = result + operands if op_type == "QLinearConcat" else operands + result
+    operands = [x[0] > 99, *operands] if op_type == "QLinearWhere" else operands
     if op_type == "QGemm":
         b = [integers("i1", 10, 9, limit=64), normal(9) ** 2, np.zeros(9, "i1")]
         operands = [x.reshape(10, 42), SCALE, np.uint8(9), *b, integers("i4", 9, limit=999)]

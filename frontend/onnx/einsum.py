@@ -38,7 +38,11 @@ def _labels(node: Node, text: str, unnamed: int) -> list[str]:
 
 
 def _multiply(a: _Term, b: _Term, wanted: set[str]) -> _Term:
-    a, b = a.summed_to({*wanted, *b.labels}), b.summed_to({*wanted, *a.labels})
+    # An axis of 1 broadcasts, so the other operand can be summed along that label on its own.
+    shared = [label for label in a.labels if label in b.labels]
+    sizes = zip(shared, a.sizes(shared), b.sizes(shared), strict=True)
+    paired = {label for label, m, n in sizes if m == n or 1 not in (m, n)}
+    a, b = (term.summed_to(wanted | paired) for term in (a, b))
     batch = [label for label in a.labels if label in b.labels and label in wanted]
     summed = [label for label in a.labels if label not in wanted]
     rows = [label for label in a.labels if label not in b.labels]
@@ -49,7 +53,8 @@ def _multiply(a: _Term, b: _Term, wanted: set[str]) -> _Term:
         return term.arranged(batch + down + across).reshape(shape)
 
     if a.sizes(summed) != b.sizes(summed):
-        raise ValueError(f"the sizes of {', '.join(summed)} differ")
+        label = next(label for label in summed if a.sizes([label]) != b.sizes([label]))
+        raise ValueError(f"the sizes of {label if label.isalpha() else '...'} differ")
     product = matrices(a, rows, summed).apply(relay.MatmulOp, matrices(b, summed, columns))
     shape = [*product.shape[:-2], *a.sizes(rows), *b.sizes(columns)]
     return _Term(product.reshape(shape), batch + rows + columns)
@@ -58,7 +63,8 @@ def _multiply(a: _Term, b: _Term, wanted: set[str]) -> _Term:
 @converts("Einsum")
 def _einsum(node: Node, *inputs: Tensor) -> Tensor:
     left, arrow, right = node.get("equation").replace(" ", "").partition("->")
-    texts = left.split(",")
+    if len(texts := left.split(",")) != len(inputs):
+        node.refuse(f"'{left}' has {len(texts)} terms, but there are {len(inputs)} inputs")
     unnamed = [x.rank - len(text.replace("...", "")) for x, text in zip(inputs, texts, strict=True)]
     terms = [_Term(x, _labels(node, texts[k], unnamed[k])) for k, x in enumerate(inputs)]
     if any(len(term.labels) != term.tensor.rank for term in terms):
@@ -66,6 +72,8 @@ def _einsum(node: Node, *inputs: Tensor) -> Tensor:
     if not arrow:
         right = "..." + "".join(sorted(c for c in left if c.isalpha() and left.count(c) == 1))
     output = _labels(node, right, max(unnamed))
+    if unknown := [label for label in output if label not in left and label.isalpha()]:
+        node.refuse(f"the result has the label {unknown[0]}, which no input has")
     result = terms.pop(0)
     while terms:
         factor = terms.pop(0)

@@ -94,9 +94,19 @@ def _unary(
 
 @_declares("QLinearConcat", "Y_scale Y_zero_point inputs*", axis=_INT)
 def _concat(node: Node, scale: Tensor, zero: Tensor, *inputs: Tensor) -> Tensor:
+    if len(inputs) % 3:
+        node.refuse("each part needs three inputs: its integers, a scale and a zero point")
     triples = zip(inputs[::3], inputs[1::3], inputs[2::3], strict=True)
     parts = [dequantize(node, *triple) for triple in triples]
     return quantize(node, as_plain("Concat", node, *parts), scale, zero)
+
+
+@_declares(
+    "QLinearWhere", "condition X x_scale x_zero_point Y y_scale y_zero_point z_scale z_zero_point"
+)
+def _where(node: Node, condition: Tensor, *inputs: Tensor) -> Tensor:
+    x, y = (dequantize(node, inputs[k], inputs[k + 1], inputs[k + 2]) for k in (0, 3))
+    return quantize(node, as_plain("Where", node, condition, x, y), *inputs[6:])
 
 
 @_declares("QLinearSoftmax", _UNARY, axis=-1, opset=_INT)

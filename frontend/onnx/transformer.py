@@ -48,6 +48,8 @@ def _positions(node: Node, count: int) -> Tensor:
 
 @converts("Trilu")
 def _trilu(node: Node, x: Tensor, k: Tensor | None = None) -> Tensor:
+    if x.rank < 2:
+        node.refuse(f"needs at least two axes, not {format_shape(x.shape)}")
     *_, rows, columns = x.dims
     diagonals = _positions(node, columns) - _positions(node, rows).reshape((rows, 1))
     edge = k.reshape(()) if k else diagonals.constant(0)
