@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PACKAGES := dialects frontend lowering passes reference runtime simulator support targets tools
+PACKAGES := dialects frontend lowering passes reference runtime simulator support targets tools tuning
 INSTALLED := build/installed
 
 .PHONY: demo test lint lit pytest wheel sweep bench bench-matmul bench-vta docs format clean

@@ -9,8 +9,8 @@ from stepwell._kernel_worker import FAILED, STAYS, describe_recipe, describe_tar
 from stepwell._pass_times import CODE_GENERATION, Timer
 from stepwell._provenance import compiler_digest
 from stepwell.dialects import relay
+from stepwell.dialects.anonymous import anonymous_text
 from stepwell.dialects.module import functions, is_private, target_of
-from stepwell.lowering.anonymous import anonymous_text
 from stepwell.lowering.llvm import codegen
 from stepwell.lowering.llvm.emit import native_op
 from stepwell.lowering.pipelines import Descent, Level, Options

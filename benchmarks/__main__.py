@@ -53,11 +53,20 @@ def prepare(name: str, folder: Path, target: str) -> tuple[Path, Inputs]:
     return path, inputs
 
 
-def agreement(name: str, actual: np.ndarray, expected: np.ndarray) -> str:
-    """Int8 models amplify each difference in rounding, so they are compared by correlation."""
+def correlation(first: np.ndarray, second: np.ndarray) -> float:
+    return np.corrcoef(first.ravel(), second.ravel())[0, 1]
+
+
+def agreement(name: str, actual: np.ndarray, expected: np.ndarray, peer: np.ndarray) -> str:
+    """Int8 models amplify each difference in rounding, so they are compared by correlation.
+
+    Where even the peers correlate less than is wanted, their figure is shown too, and only an
+    output that is more than twice as far off stops the benchmark.
+    """
     if name in SETS["int8"]:
-        correlation = np.corrcoef(actual.ravel(), expected.ravel())[0, 1]
-        right, figure = correlation >= LEAST_CORRELATION, f"{correlation:.5f}"
+        ours, theirs = correlation(actual, expected), correlation(peer, expected)
+        right, figure = ours >= min(LEAST_CORRELATION, 1 - 2 * (1 - theirs)), f"{ours:.5f}"
+        figure += f" (OpenVINO {theirs:.5f})" * bool(ours < LEAST_CORRELATION)
     else:
         error = np.abs(actual - expected).max() / np.abs(expected).max()
         right, figure = error <= TOLERANCE, f"{error:.0e}"
@@ -69,7 +78,7 @@ def agreement(name: str, actual: np.ndarray, expected: np.ndarray) -> str:
 def compare(path: Path, inputs: Inputs, threads: int, rounds: int) -> float:
     """Print a row, and return the ratio to the faster peer."""
     runners = {name: make(path, inputs, threads) for name, make in ENGINES.items()}
-    figure = agreement(path.stem, runners["Stepwell"](), runners["ONNX Runtime"]())
+    figure = agreement(path.stem, *(run() for run in runners.values()))
     figures = alternate(list(runners.values()), rounds)
     times, ratio = figures[: len(runners)], max(figures[len(runners) :])
     print(row(path.stem, threads, *(f"{x:.2f}" for x in (*times, ratio)), figure), flush=True)

@@ -24,6 +24,7 @@ from stepwell.lowering.signatures import holds_stages
 from stepwell.lowering.te_to_tir import TeToTirPass
 from stepwell.lowering.vta.handles import BindHandlesPass
 from stepwell.lowering.vta.runtime_calls import RuntimeCallsPass
+from stepwell.passes.relay.apply_tuning import ApplyTuningPass, Tuning
 from stepwell.passes.relay.cse import CsePass
 from stepwell.passes.relay.dce import DcePass
 from stepwell.passes.relay.expand_conv_transpose import ExpandConvTransposePass
@@ -78,6 +79,7 @@ from stepwell.passes.vta.reuse_accumulators import ReuseAccumulatorsPass
 from stepwell.passes.vta.specialize_kernels import SpecializeKernelsPass
 from stepwell.reference import Weights
 from stepwell.support.errors import InternalError, IRError, StepwellError, TargetError, suggest
+from stepwell.targets.history import History
 from stepwell.targets.target import parse_target
 
 
@@ -141,6 +143,7 @@ STEPS: dict[Level, Sequence[Step]] = {
         Step(FuseChainsPass(), 3),
     ],
     Level.TE: [
+        Step(ApplyTuningPass()),  # only on request
         Step(RelayToTePass()),
         Step(DefaultSchedulePass(), 0),
     ],
@@ -218,6 +221,8 @@ class Options:
     """None leaves the graph in float, unless the target is an accelerator."""
     weights: Weights = field(default_factory=dict, repr=False)
     """For calibration, and for the passes that choose by their values."""
+    history: History | None = field(default=None, repr=False)
+    """The tuning records to apply."""
     cache: bool = field(default=True, repr=False)
     """Whether a build may use the user's kernel cache."""
     jobs: int | None = field(default=None, repr=False)
@@ -251,6 +256,10 @@ class Options:
     def is_for_vta(self) -> bool:
         return self.target is not None and parse_target(self.target).vta is not None
 
+    @property
+    def uses_winograd(self) -> bool:
+        return any(isinstance(step, UseWinogradPass) for step in self.passes_to(Level.FUSED))
+
     def quantizing_passes(self) -> Iterator[ModulePass]:
         """The passes from float Relay to quantised Relay, whose results the rest must keep."""
         if not self.is_for_vta:
@@ -271,7 +280,10 @@ class Options:
         for run, from_level, otherwise in (s for s in steps if self.is_for_vta or not s.is_for_vta):
             if isinstance(run, CheckBoundsPass) and not self.check_bounds:
                 continue
-            if from_level is None or (
+            if isinstance(run, ApplyTuningPass):
+                if self.history is not None:
+                    yield Tuning(algorithms=self.uses_winograd, history=self.history)
+            elif from_level is None or (
                 self.opt_level >= from_level and run.name not in self.disabled
             ):
                 yield run
@@ -348,7 +360,7 @@ def lower(module: ModuleOp, until: Level, options: Options) -> None:
 
 def run_pass(step: ModulePass, module: ModuleOp, options: Options, original: ModuleOp) -> None:
     """Apply one pass under the observers. `original` is the reproducer if one of ours fails."""
-    ours = type(step) in PASSES.values() or isinstance(step, Calibration)
+    ours = type(step) in PASSES.values() or isinstance(step, Calibration | Tuning)
     for observer in options.observers:
         observer.before_pass(step, module)
     try:
@@ -393,11 +405,17 @@ class _Pipeline(ModulePass):
     """Run `tir-check-bounds` on the way to low TIR."""
     calibration: str | None = None
     """A file of samples, with which the graph is quantised for any target."""
+    records: str | None = None
+    """A file of tuning records."""
 
     def options(self) -> Options:
         settings = None if self.calibration is None else Quantization(self.calibration)
         return Options(
-            self.target, self.opt_level, check_bounds=self.check_bounds, quantization=settings
+            self.target,
+            self.opt_level,
+            check_bounds=self.check_bounds,
+            quantization=settings,
+            history=None if self.records is None else History.read(self.records),
         )
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:

@@ -17,6 +17,7 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from stepwell.dialects import tir
+from stepwell.dialects.anonymous import named_function
 from stepwell.dialects.module import (
     LLVM_IMPORTS,
     TARGET,
@@ -26,7 +27,6 @@ from stepwell.dialects.module import (
     target_of,
 )
 from stepwell.dialects.text import default_context
-from stepwell.lowering.anonymous import named_function
 from stepwell.lowering.host import is_graph
 from stepwell.lowering.llvm import codegen
 from stepwell.lowering.llvm.emit import emit_kernel

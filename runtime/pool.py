@@ -36,7 +36,7 @@ class Pool:
         if not self._handle:
             raise MemoryError("cannot allocate the thread pool")
         _POOLS.add(self)
-        weakref.finalize(owner, self._close)
+        weakref.finalize(owner, self.close)
 
     def run(self, arguments: "ctypes.Array[ctypes.c_void_p]") -> None:
         with self.lock:
@@ -44,6 +44,12 @@ class Pool:
                 raise StepwellError("nothing can run while the interpreter exits")
             if status := self._enter(arguments):
                 raise RunError(self._failures[status - 1])
+
+    def run_other(self, library: Library, arguments: "ctypes.Array[ctypes.c_void_p]") -> None:
+        """Lend these threads to code from the same compiler that needs no more scratch."""
+        with self.lock:
+            if library.run(arguments, self._handle):
+                raise RunError("the code reported a fault")
 
     def _enter(self, arguments: "ctypes.Array[ctypes.c_void_p]") -> int:
         status: int = self._library.run(arguments, self._handle)
@@ -77,9 +83,10 @@ class Pool:
         if raised:
             raise raised[0]
 
-    def _close(self) -> None:
+    def close(self) -> None:
         with self.lock:
-            self._library.destroy_pool(self._handle)
+            if self._handle is not None:
+                self._library.destroy_pool(self._handle)
             self._handle = None
 
 

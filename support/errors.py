@@ -28,6 +28,10 @@ class ArchiveError(StepwellError):
     """A compiled archive is missing, damaged, or of an unknown format version."""
 
 
+class RecordError(StepwellError):
+    """A file of tuning records is missing, damaged, or not Stepwell's."""
+
+
 class InputError(StepwellError):
     """The arrays or shapes given for a model's inputs do not fit it."""
 

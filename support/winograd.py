@@ -35,3 +35,8 @@ def transforms(outputs: int) -> Transforms:
     data = np.vstack([np.pad(others, [(0, 0), (0, 1)]), polynomial.polyfromroots(points)])
     scales = np.array([*map(polynomial.polyval, points, others), 1])
     return Transforms(data, powers(TAPS) / scales[:, None], powers(outputs).T)
+
+
+def weight_transform(tile: tuple[int, int]) -> NDArray[np.float64]:
+    """The matrix from a filter's nine taps to the points of a tile."""
+    return np.kron(transforms(tile[0]).weight, transforms(tile[1]).weight).astype(np.float64)

@@ -26,12 +26,12 @@ with collecting_rarely():
 """
 
 
-def _send(stream: IO[bytes], message: bytes) -> None:
+def send(stream: IO[bytes], message: bytes) -> None:
     stream.write(_LENGTH.pack(len(message)) + message)
     stream.flush()
 
 
-def _receive(stream: IO[bytes]) -> bytes:
+def receive(stream: IO[bytes]) -> bytes:
     if len(header := stream.read(_LENGTH.size)) == _LENGTH.size:
         (length,) = _LENGTH.unpack(header)
         if len(message := stream.read(length)) == length:
@@ -46,10 +46,11 @@ def serve(identity: str, work: Callable[[bytes], bytes]) -> None:
         replies.write(f"{identity}\n".encode())
         replies.flush()
         while True:
-            _send(replies, work(_receive(sys.stdin.buffer)))
+            send(replies, work(receive(sys.stdin.buffer)))
 
 
-def _start(module: str) -> subprocess.Popen[bytes] | None:
+def start(module: str) -> subprocess.Popen[bytes] | None:
+    """An interpreter that calls `main` of `module`; None if there can be none."""
     # In an embedded or frozen interpreter, the executable is the host application.
     name = os.path.basename(sys.executable or "").lower()
     if getattr(sys, "frozen", False) or not name.startswith("python"):
@@ -83,8 +84,8 @@ class _Worker:
                 return
             with self.busy:
                 for position in self._jobs.take():
-                    _send(requests, self._jobs.requests[position])
-                    self._jobs.finish(position, _receive(replies))
+                    send(requests, self._jobs.requests[position])
+                    self._jobs.finish(position, receive(replies))
 
     def end(self) -> None:
         with contextlib.suppress(OSError), self._process:
@@ -119,7 +120,7 @@ class Jobs:
         """Do them all, with workers that call `main` of `module`. Returns how many took part."""
         with contextlib.ExitStack() as stack:
             started = []
-            for process in filter(None, (_start(module) for _ in range(workers))):
+            for process in filter(None, (start(module) for _ in range(workers))):
                 started.append(worker := _Worker(process, self))
                 stack.callback(worker.end)
                 with contextlib.suppress(RuntimeError):  # no more threads can be had

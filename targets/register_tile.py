@@ -33,8 +33,8 @@ def product_cycles(rows: int, vectors: int, tile: RegisterTile) -> float:
 
 
 @functools.cache
-def choose_register_tile(rows: int, vectors: int, target: CpuTarget) -> RegisterTile:
-    """The tile that covers `rows` by `vectors` in the fewest cycles."""
+def ranked_register_tiles(rows: int, vectors: int, target: CpuTarget) -> list[RegisterTile]:
+    """The tiles that fit in registers, by the cycles in which they cover `rows` by `vectors`."""
     # One register holds the broadcast input; without FMA another holds the product.
     free = target.vector_registers - (1 if target.has_fma else 2)
     candidates = [
@@ -42,4 +42,8 @@ def choose_register_tile(rows: int, vectors: int, target: CpuTarget) -> Register
         for width in range(1, min(max(vectors, 1), 8) + 1)
         for height in range(1, min(max(rows, 1), free // width - 1) + 1)
     ]
-    return min(candidates, key=lambda tile: product_cycles(rows, vectors, tile))
+    return sorted(candidates, key=lambda tile: product_cycles(rows, vectors, tile))
+
+
+def choose_register_tile(rows: int, vectors: int, target: CpuTarget) -> RegisterTile:
+    return ranked_register_tiles(rows, vectors, target)[0]

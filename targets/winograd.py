@@ -46,7 +46,7 @@ def _weight_bytes(layer: Layer, points: int, target: CpuTarget) -> int:
     return points * layer.inputs * layer.blocks * target.vector_bytes
 
 
-def _blockings(layer: Layer, tile: tuple[int, int], target: CpuTarget) -> Iterator[Blocking]:
+def blockings(layer: Layer, tile: tuple[int, int], target: CpuTarget) -> Iterator[Blocking]:
     down, across, points = -(-layer.height // tile[0]), -(-layer.width // tile[1]), _points(tile)
     inputs, weights = -(-layer.inputs // target.lanes(4)), _weight_bytes(layer, points, target)
     tile_bytes, tiles = points * target.vector_bytes, layer.images * down * across
@@ -75,7 +75,7 @@ def _blockings(layer: Layer, tile: tuple[int, int], target: CpuTarget) -> Iterat
 
 @functools.cache
 def choose_blocking(layer: Layer, tile: tuple[int, int], target: CpuTarget) -> Blocking:
-    return min(_blockings(layer, tile, target), key=lambda blocking: blocking.cycles)
+    return min(blockings(layer, tile, target), key=lambda blocking: blocking.cycles)
 
 
 def _direct_cycles(layer: Layer, target: CpuTarget) -> float:
@@ -86,10 +86,17 @@ def _direct_cycles(layer: Layer, target: CpuTarget) -> float:
 
 
 @functools.cache
-def choose_tile(layer: Layer, target: CpuTarget) -> tuple[int, int] | None:
-    """The outputs in a tile, down and across; None if direct convolution is about as fast."""
+def ranked_tiles(layer: Layer, target: CpuTarget) -> list[tuple[int, int] | None]:
+    """The outputs in a tile, down and across, best first. None is direct convolution.
+
+    That rounds less, so it counts as a little faster than it is.
+    """
     smallest, *others = itertools.product(TILE_SIZES, TILE_SIZES)
     small = (t for t in others if _weight_bytes(layer, _points(t), target) <= _MOST_WEIGHT_BYTES)
-    costs = {tile: choose_blocking(layer, tile, target).cycles for tile in (smallest, *small)}
-    best = min(costs, key=costs.__getitem__)
-    return best if costs[best] < _LEAST_GAIN * _direct_cycles(layer, target) else None
+    costs: dict[tuple[int, int] | None, float] = {None: _LEAST_GAIN * _direct_cycles(layer, target)}
+    costs |= {tile: choose_blocking(layer, tile, target).cycles for tile in (smallest, *small)}
+    return sorted(costs, key=costs.__getitem__)
+
+
+def choose_tile(layer: Layer, target: CpuTarget) -> tuple[int, int] | None:
+    return ranked_tiles(layer, target)[0]

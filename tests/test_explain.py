@@ -18,6 +18,7 @@ import pytest
 from benchmarks.network import Network
 from stepwell._building import build
 from stepwell.dialects.module import functions
+from stepwell.dialects.te.flops import count_flops
 from stepwell.lowering.llvm.codegen import assembly
 from stepwell.lowering.llvm.emit import native_op
 from stepwell.lowering.pipelines import Level, Options, lower
@@ -27,7 +28,6 @@ from stepwell.tools import cli, opt
 from stepwell.tools.explain import page
 from stepwell.tools.explain.accelerator import SLICES
 from stepwell.tools.explain.changes import changed_lines
-from stepwell.tools.explain.flops import count_flops
 from stepwell.tools.explain.layout import BOX_WIDTH, lay_out
 from stepwell.tools.explain.speed import PEAK_STEPS, peak_loop
 from tests.harness import TARGETS, imported, normal, parsed, run_executable, single_op

@@ -122,7 +122,7 @@ def test_opt_prints_the_passes_within_a_pipeline_beside_its_output(command):
         "m.onnx -p to-fused,cse --print-ir-after all --print-pass-times", main=opt.main
     )
     printed = re.findall("// IR after (.*)", err)
-    assert out == plain and printed[-2:] == ["relay-fuse-ops", "cse"]
+    assert out == plain and printed[-2:] == ["relay-fuse-chains", "cse"]
     assert re.findall("%  (.*)", err) == [*printed, "total"]
     err = command("m.onnx -p relay-cse --print-ir-after relay-dce", main=opt.main).err
     assert "'relay-dce' did not run" in err

@@ -18,9 +18,9 @@ from benchmarks.compile_time import deep_network
 from benchmarks.network import Network
 from stepwell import IRModule, _provenance, _separately, extend, relay, transform
 from stepwell._building import build
+from stepwell.dialects.anonymous import anonymous_text, named_function
 from stepwell.dialects.module import functions, is_private
 from stepwell.dialects.text import parse_module, print_module
-from stepwell.lowering.anonymous import anonymous_text, named_function
 from stepwell.lowering.llvm import parts
 from stepwell.lowering.pipelines import Level, Options, lower
 from stepwell.lowering.schedules.default import REGISTERED_SCHEDULES

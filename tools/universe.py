@@ -11,6 +11,7 @@ from xdsl.universe import Universe
 
 PASS_NAMES = (
     "emit-llvm",
+    "relay-apply-tuning",
     "relay-calibrate",
     "relay-cse",
     "relay-dce",

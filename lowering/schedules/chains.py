@@ -15,11 +15,15 @@ from stepwell.dialects.locations import describe
 from stepwell.dialects.module import BAND
 from stepwell.lowering.operators.stages import Tag
 from stepwell.lowering.schedules.builder import Loop, Stage
-from stepwell.lowering.schedules.generic import accumulate_windows, row_length, schedule_alone
+from stepwell.lowering.schedules.generic import accumulate_windows, schedule_alone, window_tile
+from stepwell.lowering.schedules.kernel import choose_tile
+from stepwell.lowering.schedules.knobs import choose
 from stepwell.lowering.schedules.products import accumulate_convolution
 from stepwell.support.errors import IRError
-from stepwell.targets.register_tile import choose_register_tile
+from stepwell.targets.register_tile import RegisterTile
 from stepwell.targets.target import CpuTarget
+
+_BAND_ROWS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 14, 16, 28, 32, 56)
 
 
 class Layer(NamedTuple):
@@ -54,16 +58,17 @@ def layers_of(stages: Sequence[Stage]) -> list[Layer] | None:
     return layers
 
 
-def _vectors(layer: Layer, target: CpuTarget) -> int:
+def _registers(layer: Layer, target: CpuTarget) -> RegisterTile | None:
     _, blocks, _, columns, _ = layer.output.spatial
-    return choose_register_tile(columns.size, blocks.size, target).vectors
+    return choose_tile(columns.size, blocks.size, target) if layer.anchor.tag == Tag.CONV else None
 
 
-def _schedule_layer(layer: Layer, rows: Loop, chunk: int, target: CpuTarget) -> Loop:
+def _schedule_layer(
+    layer: Layer, rows: Loop, registers: RegisterTile | None, chunk: int, target: CpuTarget
+) -> Loop:
     """Returns the loop over chunks of channels."""
-    (_, anchor, output), (_, blocks, _, columns, lanes) = layer, layer.output.spatial
-    if anchor.tag == Tag.CONV:
-        registers = choose_register_tile(columns.size, blocks.size, target)
+    (_, anchor, output), (_, blocks, height, columns, lanes) = layer, layer.output.spatial
+    if registers is not None:
         (chunks, block), (step, pixel) = (
             output.split(blocks, registers.vectors),
             output.split(columns, registers.rows),
@@ -73,9 +78,12 @@ def _schedule_layer(layer: Layer, rows: Loop, chunk: int, target: CpuTarget) -> 
         accumulate_convolution(anchor, registers)
     else:
         chunks, block = output.split(blocks, chunk)
-        step, pixel = output.split(columns, row_length(columns.size, target))
-        output.make_innermost(chunks, block, rows, step, pixel, lanes)
-        accumulate_windows(anchor, anchor.spatial[-2:])
+        down, across = window_tile(height.size, columns.size, target)
+        step, pixel = output.split(columns, across)
+        rows, *lines = output.split(rows, down) if down > 1 else (rows,)
+        output.make_innermost(chunks, block, rows, step, *lines, pixel, lanes)
+        output.unroll(*lines)
+        accumulate_windows(anchor, anchor.spatial[-2 - len(lines) :])
     output.unroll(pixel)
     output.vectorize(lanes)
     anchor.compute_at(step)
@@ -85,12 +93,16 @@ def _schedule_layer(layer: Layer, rows: Loop, chunk: int, target: CpuTarget) -> 
 def schedule_chain(layers: Sequence[Layer], band_rows: int, target: CpuTarget) -> None:
     output = layers[-1].output
     images, blocks, height, *others = output.spatial
-    band, rows = output.split(height, band_rows)
+    lengths = [length for length in _BAND_ROWS if length <= height.size]
+    band, rows = output.split(height, choose("band", band_rows, lengths))
     output.make_innermost(images, band, blocks, rows, *others)
     output.parallel(bands := output.fuse([images, band]))
+    tiles = [_registers(layer, target) for layer in layers]
     for position, layer in reversed(list(enumerate(layers))):
-        chunk = _vectors(layers[position - 1], target) if position else 1
-        chunks = _schedule_layer(layer, rows, chunk, target)
+        before = tiles[position - 1] if position else None
+        chunks = _schedule_layer(
+            layer, rows, tiles[position], before.vectors if before else 1, target
+        )
         if position:
             producer = layers[position - 1].output
             producer.compute_at(chunks if layer.anchor.tag == Tag.WINDOW else bands)

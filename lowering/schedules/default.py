@@ -18,6 +18,7 @@ from stepwell.lowering.schedules import dense, integer, panels, rows  # noqa: F4
 from stepwell.lowering.schedules.builder import Stage
 from stepwell.lowering.schedules.chains import band_of, ends_a_layer, layers_of, schedule_chain
 from stepwell.lowering.schedules.generic import schedule_alone, schedule_tiled
+from stepwell.lowering.schedules.knobs import choosing
 from stepwell.lowering.schedules.products import schedule_conv
 from stepwell.lowering.schedules.registry import KERNEL_SCHEDULES
 from stepwell.lowering.schedules.vta import schedule_for_vta
@@ -61,9 +62,13 @@ class ScheduleKernel(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: func.FuncOp, rewriter: PatternRewriter) -> None:
         ops = [] if op.is_declaration else list(op.body.block.ops)
+        if holds_stages(op) and not any(isinstance(inner, te.ScheduleOp) for inner in ops):
+            with choosing(op):
+                self._schedule(op, rewriter)
+
+    def _schedule(self, op: func.FuncOp, rewriter: PatternRewriter) -> None:
+        ops = list(op.body.block.ops)
         computes = [inner for inner in ops if isinstance(inner, te.ComputeOp)]
-        if not holds_stages(op) or any(isinstance(inner, te.ScheduleOp) for inner in ops):
-            return
         for compute in reversed(computes):
             if compute.tag is not None and compute.tag.data in REGISTERED_SCHEDULES:
                 rewriter.replace(op, REGISTERED_SCHEDULES[compute.tag.data](op, compute))

@@ -12,9 +12,17 @@ from stepwell.dialects import relay, te
 from stepwell.lowering.operators.stages import Tag
 from stepwell.lowering.schedules.builder import Stage
 from stepwell.lowering.schedules.generic import parallelize, work_of
-from stepwell.lowering.schedules.kernel import inline_the_rest, shares_evenly, stored_ops, tag_of
+from stepwell.lowering.schedules.kernel import (
+    BAND_COUNTS,
+    choose_tile,
+    inline_the_rest,
+    shares_evenly,
+    stored_ops,
+    tag_of,
+)
+from stepwell.lowering.schedules.knobs import choose, choose_flag
 from stepwell.lowering.schedules.registry import schedules
-from stepwell.targets.register_tile import RegisterTile, choose_register_tile
+from stepwell.targets.register_tile import RegisterTile
 from stepwell.targets.target import CpuTarget
 
 _BAND_IN_L2S = 4
@@ -28,9 +36,9 @@ def _schedule_terms(product: Stage, tile: RegisterTile, *, prefetch: bool) -> No
     (terms,) = product.reduced
     if count := next((n for n in _TERMS_PER_STEP if terms.extent % n == 0), None):
         steps, within = product.split(terms, count)
-        if tile.rows * tile.vectors <= _MOST_UNROLLED_ACCUMULATORS:
+        if choose_flag("unroll", tile.rows * tile.vectors <= _MOST_UNROLLED_ACCUMULATORS):
             product.unroll(within)
-        if prefetch:
+        if choose_flag("prefetch", prefetch):
             product.prefetch(product.op.reads[-1].tensor, steps, tile.vectors * steps.size)
 
 
@@ -47,18 +55,19 @@ def schedule_dense(kernel: func.FuncOp, schedule: te.ScheduleOp, target: CpuTarg
     leading = [loop for loop in leading if loop.extent != 1] or leading[-1:]
     output.make_innermost(*leading, blocks, lanes)
     rows = output.fuse(leading)
-    tile = choose_register_tile(rows.size, blocks.size, target)
+    tile = choose_tile(rows.size, blocks.size, target)
     panels, tile_blocks = output.split(blocks, tile.vectors)
     tiles, tile_rows = output.split(rows, tile.rows)
     row_bytes = product.reduced[0].size * relay.tensor_type(ops[0].results[0]).dtype.itemsize
     count = math.ceil(rows.size * row_bytes / (target.l2_bytes * _BAND_IN_L2S))
+    count = choose("bands", count, [n for n in BAND_COUNTS if n <= rows.size])
     bands, band_tiles = output.split(tiles, math.ceil(tiles.size / count))
 
     output.make_innermost(bands, panels, band_tiles, tile_rows, tile_blocks, lanes)
     output.unroll(tile_rows, tile_blocks)
     output.vectorize(lanes)
     # A task is a whole panel, unless there are too few for the threads to finish together.
-    whole = shares_evenly(bands.size * panels.size, target)
+    whole = choose_flag("whole_panels", shares_evenly(bands.size * panels.size, target))
     tasks = output.fuse([bands, panels] if whole else [bands, panels, band_tiles])
     parallelize(output, [tasks], work_of(product), target)
     product.compute_at(band_tiles if whole else tasks)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from stepwell.dialects import relay
 from stepwell.lowering.operators.stages import Tag
 from stepwell.lowering.schedules.builder import Loop, Stage
+from stepwell.lowering.schedules.knobs import choose
 from stepwell.targets.target import CpuTarget
 
 _LEAST_PARALLEL_WORK = 1 << 15
@@ -66,10 +67,14 @@ def schedule_tiled(output: Stage, anchor: Stage, target: CpuTarget) -> None:
     """For a reduction and the stage that finishes it: a few vectors are accumulated at a time."""
     if not (axes := _long_axes(output)):
         return
-    tiled, outer = axes[-2:], [output.spatial[axis] for axis in axes[:-2]]
-    lengths = [row_length(output.spatial[tiled[0]].size, target), _lanes(output, target)]
+    lengths = [_lanes(output, target)]
+    if len(axes) > 1:
+        height = output.spatial[axes[-3]].size if anchor.tag == Tag.WINDOW and axes[2:] else 1
+        rows, columns = window_tile(height, output.spatial[axes[-2]].size, target)
+        lengths = [rows] * (rows > 1) + [columns, *lengths]
+    tiled, outer = axes[-len(lengths) :], [output.spatial[axis] for axis in axes[: -len(lengths)]]
     tile = []
-    for axis, length in zip(tiled, lengths[-len(tiled) :], strict=True):
+    for axis, length in zip(tiled, lengths, strict=True):
         steps, inner = _cut(output, output.spatial[axis], length)
         outer += steps
         tile.append(inner)
@@ -88,13 +93,25 @@ def accumulate_windows(anchor: Stage, accumulators: Sequence[Loop]) -> None:
     anchor.vectorize(accumulators[-1])
     if anchor.tag == Tag.WINDOW:
         # Neighbouring windows share loads, and their padding tests fold, once taps are unrolled.
-        if math.prod(loop.size for loop in anchor.reduced) <= _MOST_UNROLLED_TAPS:
-            anchor.unroll(*anchor.reduced)
-        elif anchor.reduced[-1].size <= _LONGEST_UNROLLED_ROW:
-            anchor.unroll(anchor.reduced[-1])
+        taps = math.prod(loop.size for loop in anchor.reduced)
+        row = anchor.reduced[-1].size
+        able = {"all": anchor.reduced} if taps <= _MOST_UNROLLED_TAPS else {}
+        able |= {"row": anchor.reduced[-1:]} if row <= _LONGEST_UNROLLED_ROW else {}
+        able |= {"none": []}
+        anchor.unroll(*able[choose("unroll_taps", next(iter(able)), able)])
 
 
-def row_length(extent: int, target: CpuTarget) -> int:
-    """Enough independent sums to hide their latency, leaving most registers for the operands."""
+def window_tile(height: int, width: int, target: CpuTarget) -> tuple[int, int]:
+    """The knob `pixels`: how many rows and columns of sums are kept in registers.
+
+    By default enough to hide their latency, leaving most registers for the operands.
+    """
     most = target.vector_registers // 4
-    return min(range(most, most // 2, -1), key=lambda length: -extent % length)
+    default = min(range(most, most // 2, -1), key=lambda length: -width % length)
+
+    def options() -> list[tuple[int, int]]:
+        lengths = [n for n in range(2, min(width, 4 * most - 2) + 1) if -width % n <= width // 8]
+        heights = range(1, min(height, 3) + 1)
+        return [(h, w) for h in heights for w in lengths if h * w <= 4 * most - 2]
+
+    return choose("pixels", (1, default), options)

@@ -19,6 +19,8 @@ from stepwell.lowering.operators.stages import Tag
 from stepwell.lowering.schedules.builder import Loop, Stage, estimate
 from stepwell.lowering.schedules.dot_intrinsic import dot_intrinsic
 from stepwell.lowering.schedules.generic import parallelize, work_of
+from stepwell.lowering.schedules.kernel import inline_the_rest, tag_of
+from stepwell.lowering.schedules.knobs import choose, choose_flag
 from stepwell.lowering.schedules.products import band_length
 from stepwell.lowering.schedules.registry import schedules
 from stepwell.support.tiles import pieces_of
@@ -32,28 +34,15 @@ _STEP_OVERHEAD = Fraction(1, 5)
 """Loading a step's weights and looping, in the time that one row of it takes."""
 
 
-def _tag(op: te.ComputeOp) -> str | None:
-    return None if op.tag is None else op.tag.data
-
-
 def _stored_stages(kernel: func.FuncOp) -> list[te.ComputeOp]:
     returned = {value.owner for value in results_of(kernel.body.block)}
     computes = [op for op in kernel.body.block.ops if isinstance(op, te.ComputeOp)]
     return [op for op in computes if op in returned or op.is_reduction or op.tag is not None]
 
 
-def _inline_the_rest(
-    kernel: func.FuncOp, schedule: te.ScheduleOp, stored: Sequence[te.ComputeOp]
-) -> list[Stage]:
-    for op in kernel.body.block.ops:
-        if isinstance(op, te.ComputeOp) and op not in stored:
-            schedule.body.block.add_op(te.ComputeInlineOp(op.results[0]))
-    return [Stage(op, schedule) for op in stored]
-
-
 @schedules(LIMITS)
 def _schedule_limits(kernel: func.FuncOp, schedule: te.ScheduleOp, target: CpuTarget) -> bool:
-    for stage in _inline_the_rest(kernel, schedule, _stored_stages(kernel)):
+    for stage in inline_the_rest(kernel, schedule, _stored_stages(kernel)):
         if stage.tag == LIMITS:
             stage.make_innermost(*stage.spatial)
             stage.vectorize(stage.spatial[-1])
@@ -64,16 +53,16 @@ def _schedule_limits(kernel: func.FuncOp, schedule: te.ScheduleOp, target: CpuTa
 @schedules(NARROW_DOT)
 def _schedule_dot(kernel: func.FuncOp, schedule: te.ScheduleOp, target: CpuTarget) -> bool:
     stored = _stored_stages(kernel)
-    if len(stored) < 2 or _tag(stored[-2]) not in (DOT, NARROW_DOT):
+    if len(stored) < 2 or tag_of(stored[-2]) not in (DOT, NARROW_DOT):
         return False
     *before, sums, result = stored
     is_conv = len(sums.reduce_extents) > 2  # it has taps, beside its steps and their group
     flat = is_conv and len(sums.shape) == 4 and sums.shape[:2] == result.shape[:2]
-    if [_tag(op) for op in before] not in ([], [Tag.STAGING]) or result.is_reduction:
+    if [tag_of(op) for op in before] not in ([], [Tag.STAGING]) or result.is_reduction:
         return False
     if sums.shape != result.shape and not (flat and sums.shape[-1] == result.shape[-1]):
         return False
-    *staging, anchor, output = _inline_the_rest(kernel, schedule, stored)
+    *staging, anchor, output = inline_the_rest(kernel, schedule, stored)
     if is_conv:
         batch, blocks, *rows, _ = output.spatial
         images, row = [batch], anchor.spatial[-2]
@@ -109,12 +98,13 @@ def _tile_rows(rows: int, dot: Dot, target: CpuTarget) -> int:
     most = (target.vector_registers - vectors - 3) // vectors
     # An instruction that also accumulates takes long enough to need many independent sums.
     least = math.ceil((6 if dot.instruction in ("pmaddubsw", "pmaddwd") else 10) / vectors)
-    return min(
+    ranked = sorted(
         range(1, min(most, max(rows, 1)) + 1),
         key=lambda tile: sum(
             count * (max(height, least) + _STEP_OVERHEAD) for count, height in pieces_of(rows, tile)
         ),
     )
+    return choose("rows", ranked[0], ranked[:6])
 
 
 def _tile_output(
@@ -136,7 +126,7 @@ def _tile_output(
     output.vectorize(lanes)
 
     site = None
-    if count * band.size >= _LEAST_BANDS_PER_CORE * target.cores:
+    if choose_flag("whole_bands", count * band.size >= _LEAST_BANDS_PER_CORE * target.cores):
         (site,) = parallelize(output, [output.fuse([*images, band])], work_of(anchor), target)
     else:
         inner = parallelize(output, [*images, band, blocks, *inner], work_of(anchor), target)
@@ -168,7 +158,7 @@ def _accumulate(
     adjacent = estimate(_types(anchor)[0].shape[-1]) // max(group.size, 1)
     if steps.size > adjacent > 1:
         blocks, steps = anchor.split(steps, adjacent)
-        if estimate(_types(anchor)[1].size) >= _LEAST_PREFETCHED_WEIGHTS:
+        if choose_flag("prefetch", estimate(_types(anchor)[1].size) >= _LEAST_PREFETCHED_WEIGHTS):
             depth = math.prod(loop.size for loop in anchor.reduced[:-1])  # to the next outputs'
             anchor.prefetch(anchor.op.reads[1].tensor, blocks, depth // adjacent)
     if steps.size > _MOST_UNROLLED_STEPS and steps.size % _MOST_UNROLLED_STEPS == 0:

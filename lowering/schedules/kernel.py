@@ -7,9 +7,13 @@ from xdsl.dialects import func
 from stepwell.dialects import relay, te
 from stepwell.dialects.relay.views import results_of
 from stepwell.lowering.schedules.builder import Loop, Stage
+from stepwell.lowering.schedules.knobs import choose
+from stepwell.targets.register_tile import RegisterTile, ranked_register_tiles
 from stepwell.targets.target import CpuTarget
 
 _LEAST_BALANCE = 0.85
+OFFERED_TILES = 10
+BAND_COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 28, 56)
 
 
 def tag_of(op: te.ComputeOp) -> str | None:
@@ -38,6 +42,12 @@ def inline_the_rest(
 def shares_evenly(tasks: int, target: CpuTarget) -> bool:
     """Whether so many equal tasks keep all the cores busy for most of the time."""
     return tasks >= _LEAST_BALANCE * math.ceil(tasks / target.cores) * target.cores
+
+
+def choose_tile(rows: int, vectors: int, target: CpuTarget) -> RegisterTile:
+    """The knob `tile`."""
+    ranked = ranked_register_tiles(rows, vectors, target)
+    return choose("tile", ranked[0], ranked[:OFFERED_TILES])
 
 
 def lanes_of(stage: Stage, target: CpuTarget) -> int:

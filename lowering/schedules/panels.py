@@ -15,6 +15,7 @@ from stepwell.lowering.operators.panels import PanelTag
 from stepwell.lowering.schedules.builder import Loop, Stage
 from stepwell.lowering.schedules.generic import parallelize, schedule_alone, work_of
 from stepwell.lowering.schedules.kernel import (
+    choose_tile,
     inline_the_rest,
     keep_in_registers,
     lanes_of,
@@ -23,9 +24,9 @@ from stepwell.lowering.schedules.kernel import (
     tag_of,
     vectorize_in_steps,
 )
+from stepwell.lowering.schedules.knobs import choose
 from stepwell.lowering.schedules.registry import schedules
 from stepwell.support.index import variables_of
-from stepwell.targets.register_tile import choose_register_tile
 from stepwell.targets.target import CpuTarget
 
 _PRODUCT = [PanelTag.PANELS, PanelTag.PANEL_PRODUCT]
@@ -66,7 +67,8 @@ def _schedule_product(
     vectors = math.ceil(product.spatial[-1].size / lanes)
     # Besides the accumulators, registers hold a row of the panel, a broadcast, and any product.
     most = max((target.vector_registers - (1 if target.has_fma else 2)) // vectors - 1, 1)
-    tiles, tile_rows = reader.split(rows, math.ceil(rows.size / math.ceil(rows.size / most)))
+    even = math.ceil(rows.size / math.ceil(rows.size / most))
+    tiles, tile_rows = reader.split(rows, choose("rows", even, range(min(most, rows.size), 1, -1)))
     keep_in_registers(reader, [tile_rows], columns, lanes)
     product.compute_at(tiles)
     keep_in_registers(product, [product.spatial[-2]], product.spatial[-1], lanes)
@@ -128,7 +130,7 @@ def schedule_attention(kernel: func.FuncOp, schedule: te.ScheduleOp, target: Cpu
 
 def _schedule_second_product(weighted: Stage, averages: Stage, target: CpuTarget) -> None:
     (*_, rows, columns), lanes = averages.spatial, lanes_of(weighted, target)
-    tile = choose_register_tile(rows.size, math.ceil(columns.size / lanes), target)
+    tile = choose_tile(rows.size, math.ceil(columns.size / lanes), target)
     across, tile_columns = averages.split(columns, tile.vectors * lanes)
     down, tile_rows = averages.split(rows, tile.rows)
     averages.make_innermost(across, down, tile_rows, tile_columns)

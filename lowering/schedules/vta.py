@@ -4,6 +4,7 @@ It is what one would write by hand. `targets/vta/tiling.py` chooses the sizes, u
 attribute `stepwell.tiling` gives them: `"GROUPS OUTPUTS HEIGHT WIDTH INPUTS KEPT"`.
 """
 
+import functools
 from collections.abc import Sequence
 
 from xdsl.dialects import arith, func
@@ -15,14 +16,16 @@ from stepwell.dialects.module import string_attribute
 from stepwell.lowering.loops.add_stages import cache_read
 from stepwell.lowering.operators.stages import Tag
 from stepwell.lowering.schedules.builder import Loop, Stage
+from stepwell.lowering.schedules.knobs import choose
 from stepwell.support.errors import ScheduleError
 from stepwell.support.index import substitute
 from stepwell.support.index.expr import coefficient_of
 from stepwell.support.window import Window
 from stepwell.targets.vta.config import VtaConfig
-from stepwell.targets.vta.tiling import Convolution, Kept, Tiling, choose_tiling
+from stepwell.targets.vta.tiling import Convolution, Kept, Tiling, choose_tiling, ranked_tilings
 
 TILING = "stepwell.tiling"
+_OFFERED_TILINGS = 96
 _INP, _WGT, _ACC = tir.SRAM_SCOPES
 
 
@@ -41,15 +44,23 @@ def _windows(product: te.ComputeOp, fetch: te.ComputeOp) -> list[Window]:
     return windows
 
 
+def _numbers(tiling: Tiling) -> tuple[int, ...]:
+    return *tiling[:5], list(Kept).index(tiling.kept), tiling.parts
+
+
 def _tiling(kernel: func.FuncOp, conv: Convolution, config: VtaConfig) -> Tiling:
     if (text := string_attribute(kernel, TILING)) is None:
         if (tiling := choose_tiling(conv, config)) is None:
             raise ScheduleError(f"{describe(kernel)}: not even one output fits in VTA's SRAMs")
-        return tiling
+        ranked = functools.partial(ranked_tilings, conv, config, _OFFERED_TILINGS)
+        *sizes, kept, parts = choose("tiling", _numbers(tiling), lambda: map(_numbers, ranked()))
+        groups, outputs, height, width, inputs = sizes
+        doubled = tiling.double_buffered
+        return Tiling(groups, outputs, height, width, inputs, list(Kept)[kept], doubled, parts)
     try:
-        *sizes, kept = text.split()
-        groups, outputs, height, width, inputs = map(int, sizes)
-        return Tiling(groups, outputs, height, width, inputs, Kept(kept))
+        *words, operand = text.split()
+        groups, outputs, height, width, inputs = map(int, words)
+        return Tiling(groups, outputs, height, width, inputs, Kept(operand))
     except ValueError:
         raise ScheduleError(
             f"{describe(kernel)}: {TILING} must give groups, outputs, height, width and inputs, "

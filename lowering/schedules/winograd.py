@@ -11,11 +11,35 @@ from stepwell.lowering.operators.stages import Tag
 from stepwell.lowering.operators.winograd import WinogradTag
 from stepwell.lowering.schedules.builder import Loop, Stage
 from stepwell.lowering.schedules.generic import accumulate_windows
+from stepwell.lowering.schedules.knobs import choose
 from stepwell.lowering.schedules.products import keep_in_registers, stream_weights
 from stepwell.support.winograd import TAPS
-from stepwell.targets.register_tile import RegisterTile
+from stepwell.targets.register_tile import RegisterTile, ranked_register_tiles
 from stepwell.targets.target import CpuTarget
-from stepwell.targets.winograd import Layer, choose_blocking
+from stepwell.targets.winograd import Blocking, Layer, blockings, choose_blocking
+
+_OFFERED_BANDS, _OFFERED_TILES = 6, 4
+
+
+def _blocking(layer: Layer, tile: tuple[int, int], target: CpuTarget) -> Blocking:
+    """The knobs `band`, which is rows of tiles or the whole layer, and `tile`."""
+
+    def name(blocking: Blocking) -> int | str:
+        return "whole" if blocking.shares_data else blocking.band
+
+    def likely() -> dict[int | str, Blocking]:
+        ranked = sorted(blockings(layer, tile, target), key=lambda blocking: blocking.cycles)
+        return {name(b): b for k, b in enumerate(ranked) if k < _OFFERED_BANDS or b.shares_data}
+
+    def tiles() -> list[RegisterTile]:
+        rows = (blocking.band * -(-layer.width // tile[1]) for blocking in likely().values())
+        ranked = (ranked_register_tiles(count, layer.blocks, target) for count in rows)
+        return [registers for own in ranked for registers in own[:_OFFERED_TILES]]
+
+    blocking = choose_blocking(layer, tile, target)
+    if (band := choose("band", name(blocking), likely)) != name(blocking):
+        blocking = likely()[band]
+    return blocking._replace(registers=choose("tile", blocking.registers, tiles))
 
 
 def _transform_data(stages: Sequence[Stage], across: int, site: Loop | None) -> None:
@@ -85,9 +109,7 @@ def schedule_winograd(stages: Sequence[Stage], target: CpuTarget) -> list[Stage]
         return None
     images, blocks, height, width, _ = (loop.size for loop in conv.spatial)
     tile = total.spatial[2].size - (TAPS - 1), total.spatial[3].size - (TAPS - 1)
-    blocking = choose_blocking(
-        Layer(images, total.reduced[0].size, blocks, height, width), tile, target
-    )
+    blocking = _blocking(Layer(images, total.reduced[0].size, blocks, height, width), tile, target)
 
     output, window = stages[-1], [loop.size for loop in pooling[0].reduced] if pooled else (1, 1)
     n, c, h, w, lanes = output.spatial

@@ -63,19 +63,23 @@ def _link(op: Operation | None) -> _Link | None:
     return _Link(op, anchor) if fits else None
 
 
+def can_pool_tiles(op: Operation, tile: Sequence[int]) -> bool:
+    """Whether `op` is a pool, and each of Winograd's tiles holds whole windows of it."""
+    return isinstance(op, relay.PoolOp) and all(
+        w.span == w.kernel == w.stride
+        and size % w.stride == 0
+        and not (w.before or w.after or w.ceil_mode)
+        for w, size in zip(op.windows, tile, strict=True)
+    )
+
+
 def _can_follow(producer: _Link, consumer: _Link) -> bool:
     kernel, anchor = consumer.call.function, consumer.anchor
     position = consumer.call.operands.index(producer.call.results[0])
     if anchor.operands[0] is not kernel.args[position] or not anchor.operands[0].has_one_use():
         return False
     if isinstance(producer.anchor, relay.WinogradConvOp):
-        # Each tile must hold whole windows.
-        return isinstance(anchor, relay.PoolOp) and all(
-            w.span == w.kernel == w.stride
-            and size % w.stride == 0
-            and not (w.before or w.after or w.ceil_mode)
-            for w, size in zip(anchor.windows, producer.anchor.tile, strict=True)
-        )
+        return can_pool_tiles(anchor, producer.anchor.tile)
     if isinstance(producer.anchor, relay.PackedConvOp):
         return consumer.is_channelwise and producer.anchor.groups.data == 1
     pointwise = all((w.kernel, w.stride, w.before, w.after) == (1, 1, 0, 0) for w in anchor.windows)

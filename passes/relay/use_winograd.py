@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
@@ -19,17 +20,34 @@ from stepwell.passes.relay.matching import has_elements
 from stepwell.passes.relay.weight_only import WeightOnly
 from stepwell.passes.rewriting import rewrite
 from stepwell.support.errors import StepwellError
-from stepwell.support.winograd import TAPS, TILE_SIZES, transforms
+from stepwell.support.winograd import TAPS, TILE_SIZES, weight_transform
 from stepwell.targets.target import CpuTarget
 from stepwell.targets.winograd import Layer, choose_tile
 
 
-def _transformed(weight: Tensor, tile: tuple[int, int]) -> Tensor:
+def transformed_weight(weight: Tensor, tile: tuple[int, int]) -> Tensor:
     blocks, _, _, inputs, lanes = weight.dims
-    both = weight.constant(np.kron(*(transforms(size).weight for size in tile)))
+    both = weight.constant(weight_transform(tile))
     taps = weight.transpose([1, 2, 0, 3, 4]).reshape([TAPS * TAPS, blocks * inputs * lanes])
     points = (size + TAPS - 1 for size in tile)
     return both.apply(relay.MatmulOp, taps).reshape([*points, blocks, inputs, lanes])
+
+
+def is_weight_transform(value: SSAValue, tile: tuple[int, int]) -> bool:
+    matrix = weight_transform(tile).astype(np.float32)
+    return isinstance(op := value.owner, relay.ConstantOp) and np.array_equal(op.array, matrix)
+
+
+def suits_winograd(op: relay.PackedConvOp) -> bool:
+    x, weight = op.input_types
+    plain = [(w.kernel, w.stride, w.dilation) for w in op.windows] == [(TAPS, 1, 1)] * 2
+    same_lanes = x.dtype == np.float32 and x.shape[-1] == weight.shape[-1]
+    return plain and same_lanes and op.groups.data == 1 and has_elements(op)
+
+
+def layer_of(op: relay.PackedConvOp | relay.WinogradConvOp) -> Layer:
+    images, blocks, height, width, _ = op.type.static_shape
+    return Layer(images, op.input_types[1].static_shape[-2], blocks, height, width)
 
 
 @dataclass
@@ -40,20 +58,11 @@ class UseWinograd(RewritePattern):
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: relay.PackedConvOp, rewriter: PatternRewriter) -> None:
+        if not suits_winograd(op) or op.weight not in self.weight_only:
+            return
         x, weight = (Tensor(rewriter, operand) for operand in op.operands)
-        plain = [(w.kernel, w.stride, w.dilation) for w in op.windows] == [(TAPS, 1, 1)] * 2
-        if not plain or op.groups.data != 1 or not has_elements(op):
-            return
-        if (
-            x.dtype != np.float32
-            or x.dims[-1] != weight.dims[-1]
-            or op.weight not in self.weight_only
-        ):
-            return
-        images, blocks, height, width, _ = op.type.static_shape
-        layer = Layer(images, weight.dims[-2], blocks, height, width)
-        if tile := (self.tile, self.tile) if self.tile else choose_tile(layer, self.target):
-            result = x.apply(relay.WinogradConvOp, _transformed(weight, tile), op.windows)
+        if tile := (self.tile, self.tile) if self.tile else choose_tile(layer_of(op), self.target):
+            result = x.apply(relay.WinogradConvOp, transformed_weight(weight, tile), op.windows)
             rewriter.replace(op, [], [result.value])
 
 

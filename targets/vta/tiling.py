@@ -304,3 +304,14 @@ def choose_tiling(conv: Convolution, config: VtaConfig) -> Tiling | None:
         if best := min(filter(_Plan.fits, plans), key=_Plan.cycles, default=None):
             return min([best, *best.in_parts()], key=_Plan.cycles).tiling
     return None
+
+
+@functools.cache
+def ranked_tilings(conv: Convolution, config: VtaConfig, count: int) -> list[Tiling]:
+    """So many that fit in SRAM, and so are legal, by their estimate."""
+    for doubled in (True, False):
+        plans = (_Plan(conv, tiling, config) for tiling in _candidates(conv, config, doubled))
+        if best := sorted(filter(_Plan.fits, plans), key=_Plan.cycles)[:count]:
+            best += [finer for plan in best for finer in plan.in_parts()]
+            return [plan.tiling for plan in sorted(best, key=_Plan.cycles)[:count]]
+    return []

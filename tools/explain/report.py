@@ -12,6 +12,7 @@ from stepwell import __version__
 from stepwell._building import Build, build
 from stepwell.dialects import relay, te
 from stepwell.dialects.module import entry_of, functions, is_private
+from stepwell.dialects.te.flops import count_flops
 from stepwell.lowering.host import is_graph
 from stepwell.lowering.llvm.codegen import assembly
 from stepwell.lowering.llvm.emit import native_op
@@ -22,7 +23,6 @@ from stepwell.runtime.machine import check_can_run
 from stepwell.support.errors import IRError, RunError, TargetError
 from stepwell.tools.explain.accelerator import simulate
 from stepwell.tools.explain.changes import changed_lines
-from stepwell.tools.explain.flops import count_flops
 from stepwell.tools.explain.graph import Vertex, vertices_of
 from stepwell.tools.explain.layout import BOX_WIDTH, lay_out
 from stepwell.tools.explain.listings import (

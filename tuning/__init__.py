@@ -1,0 +1,1 @@
+"""Searching for schedules: spaces, tuners, measurement, and the tuning of a whole model."""

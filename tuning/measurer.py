@@ -1,0 +1,165 @@
+"""Building and timing candidates through executors."""
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_completed
+from dataclasses import replace
+from typing import Any, Self, TypeVar
+
+from stepwell.runtime.machine import check_can_run, thread_count
+from stepwell.support.errors import StepwellError, TargetError
+from stepwell.support.host import usable_cores
+from stepwell.targets.records import Outcome, Workload
+from stepwell.targets.target import CpuTarget
+from stepwell.tuning.isolation import Failure, Role, end_workers, run_isolated
+from stepwell.tuning.programs import Code, Program
+from stepwell.tuning.tasks import Task
+from stepwell.tuning.trials import Candidate, Expected, RunReference, Simulate, Time, Timing
+
+Result = TypeVar("Result")
+_REFERENCE_TIMEOUT = 600
+"""Plain loops can be hundreds of times slower than a candidate."""
+_LEAST_BATCH = 8
+
+
+class UntunableError(StepwellError):
+    """A task's reference does not run, so its candidates could not be checked."""
+
+
+class Measurer:
+    """Use it in a `with` block. By default, its executors are threads on this machine.
+
+    Any `concurrent.futures.Executor` will do: each job starts a worker process of its own there.
+    """
+
+    def __init__(
+        self,
+        timing: Timing | None = None,
+        parallel: int | None = None,
+        *,
+        builders: Executor | None = None,
+        runners: Executor | None = None,
+        build_timeout: float | None = None,
+    ) -> None:
+        if parallel is not None and parallel < 1:
+            raise StepwellError(f"at least 1 build must run at a time, not {parallel}")
+        self.timing, self.parallel = timing or Timing(), parallel or usable_cores()
+        self._build_timeout, self._is_local = build_timeout or self.timing.timeout, runners is None
+        self._exits, self._pending = contextlib.ExitStack(), set[Future[Any]]()
+        self._builders = builders or self._exits.enter_context(ThreadPoolExecutor(self.parallel))
+        self._runners = runners or self._exits.enter_context(ThreadPoolExecutor(1))
+        self._codes: dict[str, Code | Failure] = {}
+        self._references: dict[Workload, tuple[Candidate, Expected]] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if unfinished := [future for future in self._pending if not future.done()]:
+            for future in unfinished:
+                future.cancel()
+            end_workers()
+        self._exits.close()
+
+    @property
+    def batch_size(self) -> int:
+        return max(_LEAST_BATCH, 2 * self.parallel)
+
+    def threads(self, target: CpuTarget) -> int:
+        return min(target.cores, thread_count()) if self._is_local else target.cores
+
+    def check_target(self, target: CpuTarget) -> None:
+        """Timings mean nothing, or cannot be taken, on another kind of machine."""
+        if not self._is_local:
+            return
+        try:
+            check_can_run({**vars(target), "features": sorted(target.features)})
+        except TargetError:
+            raise TargetError(
+                f"this machine cannot run code for '{target.text}', so it cannot time it; tune on "
+                "a machine of that kind, or on a cluster that has one"
+            ) from None
+
+    def _submit(self, job: Callable[[], Result], role: Role, timeout: float) -> "Future[Any]":
+        executor = self._runners if role is Role.TIMING else self._builders
+        self._pending = {future for future in self._pending if not future.done()}
+        self._pending.add(future := executor.submit(run_isolated, job, role, timeout))
+        return future
+
+    def run(self, job: Callable[[], Result], timeout: float) -> Result | Failure:
+        """Any job that needs the machine to itself."""
+        result: Result | Failure = self._submit(job, Role.TIMING, timeout).result()
+        return result
+
+    def _build(self, programs: Sequence[Program], timeout: float) -> list[Code | Failure]:
+        new = {p.digest: p for p in programs if p.digest not in self._codes}
+        futures = {key: self._submit(job, Role.BUILDING, timeout) for key, job in new.items()}
+        self._codes |= {key: future.result() for key, future in futures.items()}
+        return [self._codes[program.digest] for program in programs]
+
+    def _reference(self, task: Task) -> tuple[Candidate, Expected]:
+        if task.workload not in self._references:
+            self.check_target(task.target)
+            (code,) = self._build([program := task.reference()], _REFERENCE_TIMEOUT)
+            result: Expected | Failure
+            if isinstance(code, Failure):
+                result = code
+            else:
+                reference = Candidate(code, program.winograd)
+                job = RunReference(reference, self.threads(task.target))
+                result = self.run(job, _REFERENCE_TIMEOUT)
+            if isinstance(result, Failure):
+                raise UntunableError(
+                    f"{task.workload.name} cannot be tuned, since it fails before any tuning: "
+                    f"{result.reason}"
+                )
+            self._references[task.workload] = reference, result
+        return self._references[task.workload]
+
+    def measure(
+        self,
+        task: Task,
+        programs: Sequence[Program],
+        *,
+        rival: Program | None = None,
+        care: int = 1,
+        hopeless_seconds: float = math.inf,
+    ) -> Iterator[tuple[int, Outcome]]:
+        """Each program's position and outcome, as soon as that is known.
+
+        The rival is by default the task's own, if it has one. `care` multiplies the rounds.
+        """
+        reference, expected = self._reference(task)
+        opponent = reference if task.has_default else None
+        if rival and not isinstance(code := self._build([rival], self._build_timeout)[0], Failure):
+            opponent = Candidate(code, rival.winograd)
+        timing = replace(self.timing, repeat=self.timing.repeat * care)
+        timeout = timing.timeout * care + timing.repeat * timing.min_repeat_ms / 1000
+        codes, runs = self._build(programs, self._build_timeout), {}
+        tolerance, threads = task.tolerance, self.threads(task.target)
+        for position, (program, code) in enumerate(zip(programs, codes, strict=True)):
+            if isinstance(code, Failure):
+                yield position, Outcome(error=f"building: {code.reason}")
+                continue
+            candidate = Candidate(code, program.winograd)
+            if task.target.vta is not None:  # cycles do not depend on what else is running
+                future = self._submit(Simulate(candidate, expected), Role.BUILDING, timeout)
+            else:
+                cold = tuple(task.weight_positions), task.model_bytes
+                job = Time(
+                    candidate,
+                    opponent,
+                    expected,
+                    tolerance,
+                    timing,
+                    threads,
+                    *cold,
+                    hopeless_seconds,
+                )
+                future = self._submit(job, Role.TIMING, timeout)
+            runs[future] = position
+        for future in as_completed(runs):
+            result = future.result()
+            failed = isinstance(result, Failure)
+            yield runs[future], Outcome(error=f"running: {result.reason}") if failed else result

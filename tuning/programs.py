@@ -1,0 +1,47 @@
+"""A candidate on its way to being measured: as scheduled text, and then as code."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from stepwell.dialects.module import target_of
+from stepwell.dialects.text import parse_module
+from stepwell.lowering.llvm.codegen import object_code
+from stepwell.lowering.llvm.emit import native_op
+from stepwell.lowering.pipelines import Level, Options, lower
+
+
+class Code(NamedTuple):
+    interface: dict[str, Any]
+    objects: list[bytes]
+
+
+class WinogradWeights(NamedTuple):
+    """Says that an argument is a filter, transformed for this tile."""
+
+    position: int
+    tile: tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Program:
+    """Calling it compiles it."""
+
+    text: str
+    """A module at the TE level that names its target, and has no parameters."""
+    opt_level: int = 3
+    disabled: frozenset[str] = frozenset()
+    winograd: WinogradWeights | None = None
+
+    @property
+    def digest(self) -> str:
+        content = f"{self.opt_level} {sorted(self.disabled)} {self.text}"
+        return hashlib.sha256(content.encode()).hexdigest()
+
+    def __call__(self) -> Code:
+        module = parse_module(self.text, "<candidate>")
+        lower(module, Level.LLVM, Options(None, self.opt_level, self.disabled))
+        native = native_op(module)
+        code = object_code(native.text.data, target_of(module))
+        return Code(json.loads(native.interface.data), [code])

@@ -1,0 +1,256 @@
+"""The jobs that run a candidate in a worker: check its output, and then time it."""
+
+import ctypes
+import functools
+import itertools
+import math
+import statistics
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from stepwell.runtime.executable import Array, Executable, Instance
+from stepwell.runtime.library import Library, load_objects
+from stepwell.runtime.machine import check_can_run
+from stepwell.runtime.memory import allocate
+from stepwell.runtime.pool import Pool
+from stepwell.support.errors import RunError, StepwellError
+from stepwell.support.memory import align
+from stepwell.targets.records import Outcome, Unit
+from stepwell.tuning.arguments import (
+    FILLS,
+    Fill,
+    Formal,
+    formals_of,
+    information,
+    inputs_for,
+    mismatch,
+    poison,
+)
+from stepwell.tuning.programs import Code, WinogradWeights
+
+_ENOUGH_INFORMATION = 0.25
+_MOST_COLD_BYTES = 96 << 20
+"""More than a last-level cache gives one process."""
+_HOPELESS_RATIO = 1.25
+
+
+@dataclass(frozen=True)
+class Timing:
+    """A timing has `repeat` rounds, each of at least `number` calls and `min_repeat_ms`."""
+
+    number: int = 3
+    repeat: int = 3
+    min_repeat_ms: float = 20
+    timeout: float = 10
+    """In seconds, for a build and again for a run."""
+
+    def __post_init__(self) -> None:
+        if self.number < 1 or self.repeat < 1:
+            raise StepwellError(
+                f"number and repeat must be at least 1, not {self.number} and {self.repeat}"
+            )
+        if not (0 <= self.min_repeat_ms < math.inf and 0 < self.timeout < 1e8):
+            raise StepwellError(
+                "the time-out must be above 0, and min_repeat_ms at least 0, not "
+                f"{self.timeout:g} and {self.min_repeat_ms:g}"
+            )
+
+
+class Candidate(NamedTuple):
+    code: Code
+    winograd: WinogradWeights | None
+
+    def load(self) -> Library:
+        check_can_run(target := self.code.interface["target"])
+        return load_objects(self.code.objects, target)
+
+    def inputs(self, fill: Fill) -> list[Array]:
+        return inputs_for(formals_of(self.code.interface["inputs"]), fill, self.winograd)
+
+    def instance(self, threads: int) -> Instance:
+        interface = self.code.interface
+        params = allocate(interface["memory"]["params"])
+        return Instance(Executable(interface, self.load(), params), threads)
+
+
+class Expected(NamedTuple):
+    """What the reference gives."""
+
+    fill: Fill
+    outputs: list[Array]
+    cycles: int
+    """Zero unless it drives VTA."""
+
+
+def _run_once(instance: Instance, inputs: Sequence[Array]) -> tuple[list[Array], int]:
+    for position, array in enumerate(inputs):
+        instance.set_input(position, array)
+    instance.run()
+    cycles = sum(stream.cycles for own in instance.pool.streams.values() for stream in own)
+    return list(map(instance.output, range(len(instance.executable.outputs)))), cycles
+
+
+@dataclass(frozen=True)
+class RunReference:
+    reference: Candidate
+    threads: int
+
+    def __call__(self) -> Expected:
+        instance, tried, errors = self.reference.instance(self.threads), [], []
+        for fill in FILLS:
+            try:
+                tried.append(Expected(fill, *_run_once(instance, self.reference.inputs(fill))))
+            except RunError as error:
+                errors.append(error)
+                continue
+            if information(tried[-1].outputs) >= _ENOUGH_INFORMATION:
+                break
+        if not tried:
+            raise errors[0]
+        return max(tried, key=lambda expected: information(expected.outputs))
+
+
+@dataclass(frozen=True)
+class Simulate:
+    """Cycles never vary, so one run is a complete measurement."""
+
+    candidate: Candidate
+    expected: Expected
+
+    def __call__(self) -> Outcome:
+        inputs = self.candidate.inputs(self.expected.fill)
+        outputs, cycles = _run_once(self.candidate.instance(1), inputs)
+        if (error := mismatch(outputs, self.expected.outputs, 0)) is not None:
+            return Outcome(error=error)
+        if not cycles:
+            return Outcome(error="the schedule gives VTA nothing to do")
+        return Outcome(cycles, self.expected.cycles or None, unit=Unit.CYCLES)
+
+
+def _aligned(array: Array) -> Array:
+    copy = allocate(array.nbytes).view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+class _Inputs:
+    """In a model, other layers' weights push a kernel's own out of the caches between its calls.
+
+    So there are as many bytes of copies of them as the model has, and each call gets the next.
+    """
+
+    def __init__(self, arrays: Sequence[Array], weights: Sequence[int], cold_bytes: int) -> None:
+        self._arrays = [None if k in weights else _aligned(a) for k, a in enumerate(arrays)]
+        sizes = [align(array.nbytes) if k in weights else 0 for k, array in enumerate(arrays)]
+        *self._offsets, self._stride = itertools.accumulate(sizes, initial=0)
+        copies = max(min(cold_bytes, _MOST_COLD_BYTES) // self._stride, 1) if self._stride else 1
+        self._copies = allocate(copies * self._stride).reshape(copies, self._stride)
+        for k in weights:
+            content = arrays[k].reshape(-1).view(np.uint8)
+            self._copies[:, self._offsets[k] : self._offsets[k] + len(content)] = content
+        self._turns = itertools.cycle(range(copies))
+        self._base = self._copies.ctypes.data
+        self._fixed = [None if array is None else array.ctypes.data for array in self._arrays]
+
+    def addresses(self) -> list[int]:
+        start = self._base + next(self._turns) * self._stride
+        return [fixed or start + at for fixed, at in zip(self._fixed, self._offsets, strict=True)]
+
+
+@functools.lru_cache(3)
+def _placed(
+    formals: tuple[Formal, ...],
+    fill: Fill,
+    winograd: WinogradWeights | None,
+    weights: tuple[int, ...],
+    cold_bytes: int,
+) -> _Inputs:
+    return _Inputs(inputs_for(formals, fill, winograd), weights, cold_bytes)
+
+
+def median_and_spread(ratios: Sequence[float]) -> tuple[float, float]:
+    """The second is how far above it the true median may be, by the sign test at 95%."""
+    ordered, count = sorted(ratios), len(ratios)
+    bound = ordered[min(math.ceil(count / 2 + 0.82 * math.sqrt(count)), count - 1)]
+    return (median := statistics.median(ordered)), bound - median
+
+
+@dataclass(frozen=True)
+class Time:
+    """With a rival, the two take turns call by call, on the same threads and buffers."""
+
+    candidate: Candidate
+    rival: Candidate | None
+    expected: Expected
+    tolerance: float
+    timing: Timing
+    threads: int
+    weights: tuple[int, ...]
+    cold_bytes: int
+    hopeless_seconds: float = math.inf
+    """A candidate this slow is not timed with any care."""
+
+    def __call__(self) -> Outcome:
+        entrants = [self.candidate, *filter(None, [self.rival])]
+        libraries = [entrant.load() for entrant in entrants]
+        memory = {
+            kind: max(entrant.code.interface["memory"][kind] for entrant in entrants)
+            for kind in ("workspace", "scratch")
+        }
+        outputs = list(map(_aligned, self.expected.outputs))
+        workspace, inputs = allocate(memory["workspace"]), list(map(self._inputs, entrants))
+        rest = [*(output.ctypes.data for output in outputs), 0, workspace.ctypes.data]
+        manifest = self.candidate.code.interface | {"memory": memory}
+        pool = Pool(outputs[0], libraries[0], manifest, self.threads)
+
+        def call(which: int) -> float:
+            addresses = inputs[which].addresses() + rest
+            arguments = (ctypes.c_void_p * len(addresses))(*addresses)
+            start = time.perf_counter()
+            pool.run_other(libraries[which], arguments)
+            return time.perf_counter() - start
+
+        try:
+            for output, wanted in zip(outputs, self.expected.outputs, strict=True):
+                poison(output, wanted)
+            first = call(0)
+            if error := mismatch(outputs, self.expected.outputs, self.tolerance):
+                return Outcome(error=error)
+            if self.rival is not None:
+                return self._race(call)
+            if first > self.hopeless_seconds and (second := call(0)) > self.hopeless_seconds:
+                return Outcome(min(first, second))
+            return Outcome(min(statistics.median(call(0) for _ in own) for own in self._rounds()))
+        finally:
+            pool.close()
+
+    def _inputs(self, entrant: Candidate) -> _Inputs:
+        formals = formals_of(entrant.code.interface["inputs"])
+        return _placed(formals, self.expected.fill, entrant.winograd, self.weights, self.cold_bytes)
+
+    def _rounds(self) -> Iterator[Iterator[int]]:
+        def turns() -> Iterator[int]:
+            end, turn = time.perf_counter() + self.timing.min_repeat_ms / 1000, 0
+            while turn < self.timing.number or time.perf_counter() < end:
+                yield turn
+                turn += 1
+
+        return (turns() for _ in range(self.timing.repeat))
+
+    def _race(self, call: Callable[[int], float]) -> Outcome:
+        call(1)
+        own, ratios = list[float](), list[float]()
+        for turns in self._rounds():
+            for _ in turns:
+                order = (0, 1) if len(own) % 2 else (1, 0)
+                seconds = {which: call(which) for which in order}
+                own.append(seconds[0])
+                ratios.append(seconds[0] / seconds[1])
+            if statistics.median(ratios) > _HOPELESS_RATIO:
+                break
+        ratio, spread = median_and_spread(ratios)
+        return Outcome(statistics.median(own), statistics.median(own) / ratio, spread)
