@@ -22,6 +22,7 @@ from stepwell.lowering.llvm.emit import native_op
 from stepwell.lowering.pipelines import Descent, Level, Observer, Options, run_pass
 from stepwell.lowering.separate import Recipe
 from stepwell.lowering.te_to_tir import TeToTirPass
+from stepwell.passes.relay.apply_tuning import Coverage, Tuning
 from stepwell.passes.relay.quantize.calibrate import Calibration
 from stepwell.passes.relay.quantize.errors import LayerError, layer_errors
 from stepwell.passes.relay.quantize.settings import Quantization
@@ -48,6 +49,8 @@ class Build:
     """Measures them, which takes a few runs of the reference."""
     reuse: Reuse | None
     """None if the module was compiled whole."""
+    coverage: Coverage | None
+    """None if no tuning records were applied."""
 
     def load_library(self) -> Library:
         check_can_run(self.interface["target"])
@@ -105,6 +108,14 @@ class _CallResults(Observer):
             ]
 
 
+class _CoverageNote(Observer):
+    coverage: Coverage | None = None
+
+    def before_pass(self, step: ModulePass, module: ModuleOp) -> None:
+        if isinstance(step, Tuning):
+            self.coverage = step.coverage(module)
+
+
 class ErrorReport(Observer):
     """Keeps the calibrated module, so that errors are measured only if someone asks for them."""
 
@@ -130,9 +141,9 @@ def build(
     module: ModuleOp, weights: reference.Weights, options: Options, *, whole: bool = False
 ) -> Build:
     """Lowers `module` in place. Kernels are compiled apart if they can be, unless `whole`."""
-    timer, results, report = Timer(), _CallResults(), ErrorReport()
+    timer, results, report, note = Timer(), _CallResults(), ErrorReport(), _CoverageNote()
     names = weight_names(module)
-    observers = timer.excluding([*options.observers, report, results])
+    observers = timer.excluding([*options.observers, report, results, note])
     descent = Descent(module, replace(options, observers=observers, weights=weights))
     descent.go_to(Level.TE)
     whole = whole or any(observer.looks_below_te() for observer in options.observers)
@@ -160,4 +171,5 @@ def build(
         timer.times,
         report.measure,
         reuse,
+        note.coverage,
     )

@@ -55,8 +55,8 @@ def execute(arguments: argparse.Namespace) -> None:
     check_writable(arguments.output)
     dumper = Dumper(arguments.dump_code, arguments.output, arguments.kernel)
     for path in (arguments.output, *dumper.paths.values()):
-        for source in (arguments.file, arguments.calibration, arguments.vta_config):
-            refuse_overwriting(path, source)
+        settings = arguments.calibration, arguments.vta_config, arguments.tuning_records
+        refuse_overwriting(path, arguments.file, *settings)
     shown = arguments.dump_code + arguments.print_ir_before + arguments.print_ir_after
     if arguments.kernel is not None and not shown:
         raise StepwellError(
@@ -73,6 +73,8 @@ def execute(arguments: argparse.Namespace) -> None:
         print(format_errors(errors), end="\n\n" if "layers" in built.interface else "\n")
     if "layers" in built.interface:
         print(_format_placement(built.interface["layers"]))
+    if built.coverage is not None:
+        print(built.coverage)
     if arguments.print_pass_times:
         print(built.report_times())
 

@@ -22,6 +22,15 @@ def add_list(parser: argparse.ArgumentParser, flag: str, item: str, text: str) -
 
 
 def add_build_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model_arguments(parser)
+    parser.add_argument(
+        "--check-bounds", action="store_true", help="make the code check each access to a buffer"
+    )
+    parser.add_argument("--tuning-records", metavar="F", help="what `stepwell tune` wrote")
+
+
+def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    """Those that decide which kernels a model has."""
     parser.add_argument("file", metavar="FILE", help="an .onnx or .mlir file")
     parser.add_argument(
         "--target", help='"llvm" for this CPU (the default), such as "llvm -mcpu=znver3", or "vta"'
@@ -29,9 +38,6 @@ def add_build_arguments(parser: argparse.ArgumentParser) -> None:
     add_input_shapes(parser)
     parser.add_argument("-O", "--opt-level", type=int, default=3, metavar="0-3", help="default: 3")
     add_list(parser, "--disabled-pass", "PASS", "passes to skip")
-    parser.add_argument(
-        "--check-bounds", action="store_true", help="make the code check each access to a buffer"
-    )
     add_accelerator_arguments(parser)
 
 
@@ -78,6 +84,10 @@ def with_quantization(
     from stepwell.targets.target import parse_target
 
     target = target_of(module) if options.target is None else parse_target(options.target)
+    if options.history is not None and level_of(module) > Level.FUSED:
+        raise StepwellError(
+            f"--tuning-records needs a Relay graph, and '{arguments.file}' is lower"
+        )
     flags = ("calibration", "keep_float", "keep_on_cpu", "quantize")
     given = [f"--{f.replace('_', '-')}" for f in flags if getattr(arguments, f) not in (None, [])]
     if not given:
@@ -95,12 +105,20 @@ def with_quantization(
     return dataclasses.replace(options, quantization=settings).for_module(module)
 
 
-def options_from(arguments: argparse.Namespace) -> "Options":
+def model_options_from(arguments: argparse.Namespace) -> "Options":
     from stepwell.transform import PassContext
 
     context = PassContext(arguments.opt_level, disabled_pass=arguments.disabled_pass)
-    options = context._options(target_from(arguments))
-    return dataclasses.replace(options, check_bounds=arguments.check_bounds)
+    return context._options(target_from(arguments))
+
+
+def options_from(arguments: argparse.Namespace) -> "Options":
+    from stepwell.targets.history import History
+
+    history = None if arguments.tuning_records is None else History.read(arguments.tuning_records)
+    return dataclasses.replace(
+        model_options_from(arguments), check_bounds=arguments.check_bounds, history=history
+    )
 
 
 def add_printing_arguments(parser: argparse.ArgumentParser) -> None:

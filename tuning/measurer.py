@@ -7,7 +7,7 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_complete
 from dataclasses import replace
 from typing import Any, Self, TypeVar
 
-from stepwell.runtime.machine import check_can_run, thread_count
+from stepwell.runtime.machine import check_can_run
 from stepwell.support.errors import StepwellError, TargetError
 from stepwell.support.host import usable_cores
 from stepwell.targets.records import Outcome, Workload
@@ -66,9 +66,6 @@ class Measurer:
     def batch_size(self) -> int:
         return max(_LEAST_BATCH, 2 * self.parallel)
 
-    def threads(self, target: CpuTarget) -> int:
-        return min(target.cores, thread_count()) if self._is_local else target.cores
-
     def check_target(self, target: CpuTarget) -> None:
         """Timings mean nothing, or cannot be taken, on another kind of machine."""
         if not self._is_local:
@@ -107,7 +104,7 @@ class Measurer:
                 result = code
             else:
                 reference = Candidate(code, program.winograd)
-                job = RunReference(reference, self.threads(task.target))
+                job = RunReference(reference, task.target.cores)
                 result = self.run(job, _REFERENCE_TIMEOUT)
             if isinstance(result, Failure):
                 raise UntunableError(
@@ -137,7 +134,7 @@ class Measurer:
         timing = replace(self.timing, repeat=self.timing.repeat * care)
         timeout = timing.timeout * care + timing.repeat * timing.min_repeat_ms / 1000
         codes, runs = self._build(programs, self._build_timeout), {}
-        tolerance, threads = task.tolerance, self.threads(task.target)
+        tolerance, cores = task.tolerance, task.target.cores
         for position, (program, code) in enumerate(zip(programs, codes, strict=True)):
             if isinstance(code, Failure):
                 yield position, Outcome(error=f"building: {code.reason}")
@@ -153,7 +150,7 @@ class Measurer:
                     expected,
                     tolerance,
                     timing,
-                    threads,
+                    cores,
                     *cold,
                     hopeless_seconds,
                 )

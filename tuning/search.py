@@ -1,11 +1,13 @@
 """The search for one task's schedule: ask the tuner, measure, record, and in the end confirm."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 from stepwell.support.errors import StepwellError
 from stepwell.targets.history import History
-from stepwell.targets.knobs import Knobs, format_knobs
+from stepwell.targets.knobs import Knobs
 from stepwell.targets.records import Outcome, Record, Unit, Verdict, machine_of
 from stepwell.tuning.measurer import Measurer
 from stepwell.tuning.programs import Program
@@ -24,7 +26,20 @@ _MOST_DUPLICATES = 50
 def wins(outcome: Outcome) -> bool:
     """Whether it beat its rival beyond doubt."""
     gain = 0 if outcome.unit is Unit.CYCLES else _LEAST_GAIN
-    return outcome.rival_time is not None and outcome.cost + outcome.spread < 1 - gain
+    return outcome.rival_time is not None and outcome.cost + max(outcome.spread, gain) < 1
+
+
+Entry = tuple[Knobs, Outcome]
+
+
+class Playoff(NamedTuple):
+    best: Entry | None
+    """None if nothing beat the default, or the winner that stands."""
+    losers: list[Entry]
+
+    def lost(self, outcome: Outcome) -> "Playoff":
+        """After its best has failed a later test."""
+        return Playoff(None, self.losers + ([(self.best[0], outcome)] if self.best else []))
 
 
 class Search:
@@ -119,43 +134,39 @@ class Search:
         stalled = early_stopping is not None and self.trials_since_best >= early_stopping
         return self.is_exhausted or stalled
 
-    def finalists(self) -> list[Knobs]:
-        """The standing winner, and the fastest trials that have had no verdict yet."""
-        winner = History(self.records).winner(self.task.workload, self.task.target)
-        judged = {format_knobs(record.knobs) for record in self.records if record.verdict}
+    def _finalists(self) -> list[Knobs]:
+        """The fastest of the trials since the last verdict."""
+        newest = itertools.takewhile(lambda record: not record.verdict, reversed(self.records))
         limit = 1.0 if self.task.has_default else math.inf
-        ranked = sorted(self.trials, key=lambda record: record.outcome.cost)[:_FINALISTS]
-        new = [
-            r.knobs
-            for r in ranked
-            if r.outcome.cost < limit and format_knobs(r.knobs) not in judged
-        ]
-        return [winner.knobs, *new] if winner and new else new
+        hopeful = [r for r in newest if r.outcome.cost < limit and r.knobs in self.task.space]
+        return [r.knobs for r in sorted(hopeful, key=lambda r: r.outcome.cost)[:_FINALISTS]]
 
-    def playoff(self, measurer: Measurer) -> tuple[Knobs, Outcome] | None:
-        """Time the finalists again and for longer, since the fastest trials were also lucky.
-
-        Returns the best. The others are dropped, and so is the best if it fails to beat a default.
-        """
-        if not (finalists := self.finalists()):
-            return None
+    def playoff(self, measurer: Measurer) -> Playoff:
+        """Time the finalists again and for longer, since the fastest trials were also lucky."""
+        if not (finalists := self._finalists()):
+            return Playoff(None, [])
+        if winner := History(self.records).winner(self.task.workload, self.task.target):
+            finalists = [winner.knobs, *(knobs for knobs in finalists if knobs != winner.knobs)]
         programs = list(map(self.task.program, finalists))
         rival = None if self.task.has_default else programs[0]
         outcomes = dict(measurer.measure(self.task, programs, rival=rival, care=_CARE))
-        best: int | None = min(outcomes, key=lambda position: outcomes[position].cost)
-        assert best is not None
-        if outcomes[best].error or (self.task.has_default and not wins(outcomes[best])):
-            best = None
+        best = min(sorted(outcomes), key=lambda position: outcomes[position].cost)
+        won = wins(outcomes[best]) if self.task.has_default else outcomes[best].error is None
         if not self.task.has_default:  # a ratio to another finalist would mislead
             outcomes = {k: Outcome(o.time, unit=o.unit, error=o.error) for k, o in outcomes.items()}
-        winner = History(self.records).winner(self.task.workload, self.task.target)
-        for position, outcome in outcomes.items():
-            stands = winner is not None and winner.knobs == finalists[position]
-            if position != best and not (stands and outcome.error is None):
-                self.record(finalists[position], outcome, Verdict.DROPPED)
-        return None if best is None else (finalists[best], outcomes[best])
+        entries = {k: (finalists[k], outcomes[k]) for k in sorted(outcomes)}
+        if winner and outcomes[0].error is None:
+            del entries[0]  # it has its verdict
+        return Playoff(entries.pop(best, None) if won else None, list(entries.values()))
+
+    def judge(self, playoff: Playoff, outcome: Outcome | None = None) -> None:
+        """Record the verdicts. `outcome` is the best one's, if it has been timed once more."""
+        if playoff.best is not None:
+            self.record(playoff.best[0], outcome or playoff.best[1], Verdict.KEPT)
+        for loser in playoff.losers:
+            self.record(*loser, Verdict.DROPPED)
 
     def confirm(self, measurer: Measurer) -> Record | None:
-        """Keep the winner of the playoff."""
-        result = self.playoff(measurer)
-        return None if result is None else self.record(*result, Verdict.KEPT)
+        """Hold the playoff, and return the winner that then stands."""
+        self.judge(self.playoff(measurer))
+        return History(self.records).winner(self.task.workload, self.task.target)

@@ -14,7 +14,7 @@ import numpy as np
 
 from stepwell.runtime.executable import Array, Executable, Instance
 from stepwell.runtime.library import Library, load_objects
-from stepwell.runtime.machine import check_can_run
+from stepwell.runtime.machine import check_can_run, thread_count
 from stepwell.runtime.memory import allocate
 from stepwell.runtime.pool import Pool
 from stepwell.support.errors import RunError, StepwellError
@@ -60,21 +60,27 @@ class Timing:
             )
 
 
+def load(code: Code) -> Library:
+    check_can_run(target := code.interface["target"])
+    return load_objects(code.objects, target)
+
+
+def threads_for(cores: int) -> int:
+    """As many as the target has, if the machine that runs the job has them."""
+    return min(cores, thread_count())
+
+
 class Candidate(NamedTuple):
     code: Code
     winograd: WinogradWeights | None
 
-    def load(self) -> Library:
-        check_can_run(target := self.code.interface["target"])
-        return load_objects(self.code.objects, target)
-
     def inputs(self, fill: Fill) -> list[Array]:
         return inputs_for(formals_of(self.code.interface["inputs"]), fill, self.winograd)
 
-    def instance(self, threads: int) -> Instance:
+    def instance(self, cores: int) -> Instance:
         interface = self.code.interface
         params = allocate(interface["memory"]["params"])
-        return Instance(Executable(interface, self.load(), params), threads)
+        return Instance(Executable(interface, load(self.code), params), threads_for(cores))
 
 
 class Expected(NamedTuple):
@@ -86,7 +92,7 @@ class Expected(NamedTuple):
     """Zero unless it drives VTA."""
 
 
-def _run_once(instance: Instance, inputs: Sequence[Array]) -> tuple[list[Array], int]:
+def run_once(instance: Instance, inputs: Sequence[Array]) -> tuple[list[Array], int]:
     for position, array in enumerate(inputs):
         instance.set_input(position, array)
     instance.run()
@@ -97,13 +103,13 @@ def _run_once(instance: Instance, inputs: Sequence[Array]) -> tuple[list[Array],
 @dataclass(frozen=True)
 class RunReference:
     reference: Candidate
-    threads: int
+    cores: int
 
     def __call__(self) -> Expected:
-        instance, tried, errors = self.reference.instance(self.threads), [], []
+        instance, tried, errors = self.reference.instance(self.cores), [], []
         for fill in FILLS:
             try:
-                tried.append(Expected(fill, *_run_once(instance, self.reference.inputs(fill))))
+                tried.append(Expected(fill, *run_once(instance, self.reference.inputs(fill))))
             except RunError as error:
                 errors.append(error)
                 continue
@@ -123,7 +129,7 @@ class Simulate:
 
     def __call__(self) -> Outcome:
         inputs = self.candidate.inputs(self.expected.fill)
-        outputs, cycles = _run_once(self.candidate.instance(1), inputs)
+        outputs, cycles = run_once(self.candidate.instance(1), inputs)
         if (error := mismatch(outputs, self.expected.outputs, 0)) is not None:
             return Outcome(error=error)
         if not cycles:
@@ -131,7 +137,7 @@ class Simulate:
         return Outcome(cycles, self.expected.cycles or None, unit=Unit.CYCLES)
 
 
-def _aligned(array: Array) -> Array:
+def aligned(array: Array) -> Array:
     copy = allocate(array.nbytes).view(array.dtype).reshape(array.shape)
     copy[...] = array
     return copy
@@ -144,7 +150,7 @@ class _Inputs:
     """
 
     def __init__(self, arrays: Sequence[Array], weights: Sequence[int], cold_bytes: int) -> None:
-        self._arrays = [None if k in weights else _aligned(a) for k, a in enumerate(arrays)]
+        self._arrays = [None if k in weights else aligned(a) for k, a in enumerate(arrays)]
         sizes = [align(array.nbytes) if k in weights else 0 for k, array in enumerate(arrays)]
         *self._offsets, self._stride = itertools.accumulate(sizes, initial=0)
         copies = max(min(cold_bytes, _MOST_COLD_BYTES) // self._stride, 1) if self._stride else 1
@@ -188,7 +194,7 @@ class Time:
     expected: Expected
     tolerance: float
     timing: Timing
-    threads: int
+    cores: int
     weights: tuple[int, ...]
     cold_bytes: int
     hopeless_seconds: float = math.inf
@@ -196,16 +202,16 @@ class Time:
 
     def __call__(self) -> Outcome:
         entrants = [self.candidate, *filter(None, [self.rival])]
-        libraries = [entrant.load() for entrant in entrants]
+        libraries = [load(entrant.code) for entrant in entrants]
         memory = {
             kind: max(entrant.code.interface["memory"][kind] for entrant in entrants)
             for kind in ("workspace", "scratch")
         }
-        outputs = list(map(_aligned, self.expected.outputs))
+        outputs = list(map(aligned, self.expected.outputs))
         workspace, inputs = allocate(memory["workspace"]), list(map(self._inputs, entrants))
         rest = [*(output.ctypes.data for output in outputs), 0, workspace.ctypes.data]
         manifest = self.candidate.code.interface | {"memory": memory}
-        pool = Pool(outputs[0], libraries[0], manifest, self.threads)
+        pool = Pool(outputs[0], libraries[0], manifest, threads_for(self.cores))
 
         def call(which: int) -> float:
             addresses = inputs[which].addresses() + rest

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from stepwell._history import HistoryScope
 from stepwell._scopes import Scoped
 from stepwell.dialects.types import Array
 from stepwell.lowering.pipelines import Options
@@ -86,8 +87,9 @@ class QConfig(Scoped):
 
 
 def build_options(target: str) -> Options:
-    """Those of the current pass context, and for an accelerator of the current `qconfig`."""
+    """Those of the current pass context and records, and for an accelerator of the `qconfig`."""
     options = PassContext.current()._options(target)
+    options = replace(options, history=HistoryScope.current_history())
     if parse_target(target).vta is None:
         return options
     return replace(options, quantization=QConfig.current()._settings)

@@ -2,5 +2,6 @@
 
 from stepwell.driver.tvmc._compiling import TVMCModel, compile, load
 from stepwell.driver.tvmc._running import TVMCPackage, TVMCResult, run
+from stepwell.driver.tvmc._tuning import tune
 
-__all__ = ["TVMCModel", "TVMCPackage", "TVMCResult", "compile", "load", "run"]
+__all__ = ["TVMCModel", "TVMCPackage", "TVMCResult", "compile", "load", "run", "tune"]

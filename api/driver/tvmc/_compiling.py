@@ -21,12 +21,19 @@ if TYPE_CHECKING:
     from stepwell.target import Target
 
 _UNSUPPORTED = {
-    "tuning_records": "schedules are computed from the target, so leave it out",
     "cross": "another platform's package holds an object, which needs no linker; leave it out",
     "cross_options": "another platform's package holds an object, which needs no linker",
     "desired_layout": "relay-pack-layouts chooses layouts, so leave it out",
     "pass_context_configs": "pass a mapping as `config`",
 }
+
+
+def refuse_unsupported(name: str, given: Mapping[str, object], reasons: Mapping[str, str]) -> None:
+    for option, value in given.items():
+        if option not in reasons:
+            raise StepwellError(f"tvmc.{name} has no option '{option}'")
+        if value is not None:
+            raise StepwellError(f"{option} is not supported: {reasons[option]}")
 
 
 class TVMCModel:
@@ -51,6 +58,8 @@ class TVMCModel:
         if params is None:
             params = {n: NDArray(mod._weights[n].copy()) for n in weight_names(mod._module)}
         self.params = dict(params)
+        self._tuning_folder: tempfile.TemporaryDirectory[str] | None = None
+        self._records: PathLike | None = None
 
     def _current_module(self) -> IRModule:
         """A copy of the module, whose weights are `params` and no longer those of a file."""
@@ -97,6 +106,7 @@ def compile(
     target: str | Target = "llvm",
     opt_level: int = 3,
     *,
+    tuning_records: PathLike | None = None,
     package_path: PathLike | None = None,
     output_format: str = "so",
     dump_code: str | Iterable[str] | None = None,
@@ -111,17 +121,14 @@ def compile(
 ) -> TVMCPackage:
     """Write an archive. With no `package_path` it is temporary, and lasts as long as the result."""
     from stepwell._building import build
+    from stepwell._history import history_from
     from stepwell._sources import Dumper
     from stepwell.instrument import PassPrintingInstrument
     from stepwell.relay._qconfig import build_options
     from stepwell.target import Target
     from stepwell.transform import PassContext, _created_names
 
-    for name, value in unsupported.items():
-        if name not in _UNSUPPORTED:
-            raise StepwellError(f"tvmc.compile has no option '{name}'")
-        if value is not None:
-            raise StepwellError(f"{name} is not supported: {_UNSUPPORTED[name]}")
+    refuse_unsupported("compile", unsupported, _UNSUPPORTED)
     if output_format != "so":
         raise StepwellError(f"output format '{output_format}' is not supported; use 'so'")
     if not isinstance(tvmc_model, TVMCModel):
@@ -136,7 +143,7 @@ def compile(
     printer = PassPrintingInstrument(print_ir_before, print_ir_after)
     printer._refuse_unknown(_created_names)
     for path in (package_path, *dumper.paths.values()):
-        refuse_overwriting(path, tvmc_model._source)
+        refuse_overwriting(path, tvmc_model._source, tuning_records)
     model = tvmc_model._current_module()
     if any(path.endswith(".mlir") for path in dumper.paths.values()):
         model._store_weights(model._module, package_path)
@@ -146,9 +153,13 @@ def compile(
     ):
         options = build_options(str(Target(target, target_host)))
         options = dataclasses.replace(options, observers=(*options.observers, printer, dumper))
+        if (records := tuning_records or tvmc_model._records) is not None:
+            options = dataclasses.replace(options, history=history_from(records))
         built = build(model._module, model._weights, options)
     printer.exit_pass_ctx()
     built.save(package_path, as_library=Path(package_path).suffix in (".so", ".dylib"))
+    if built.coverage is not None:
+        print(built.coverage)
     if print_pass_times:
         print(built.report_times())
     package = TVMCPackage(package_path)
