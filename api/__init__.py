@@ -20,6 +20,7 @@ from stepwell.support.errors import (
 
 if TYPE_CHECKING:
     from stepwell import (
+        autotvm,
         contrib,
         driver,
         extend,
@@ -55,6 +56,7 @@ __all__ = [
     "StepwellError",
     "StepwellWarning",
     "TargetError",
+    "autotvm",
     "build",
     "compute",
     "contrib",

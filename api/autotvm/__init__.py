@@ -1,0 +1,3 @@
+"""Tuning by templates, under the names of AutoTVM."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""What is tuned."""
+
+__all__: list[str] = []
