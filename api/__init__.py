@@ -20,6 +20,7 @@ from stepwell.support.errors import (
 
 if TYPE_CHECKING:
     from stepwell import (
+        auto_scheduler,
         autotvm,
         contrib,
         driver,
@@ -56,6 +57,7 @@ __all__ = [
     "StepwellError",
     "StepwellWarning",
     "TargetError",
+    "auto_scheduler",
     "autotvm",
     "build",
     "compute",

@@ -37,7 +37,9 @@ _TVM_PASSES: dict[str, tuple[str, ...]] = {
     "tir.Simplify": ("tir-simplify",),
     "tir.VectorizeLoop": ("tir-vectorize",),
 }
-_CHECK_BOUNDS, _ADD_PASS = _CONFIG_KEYS = ("tir.instrument_bound_checkers", "stepwell.add_pass")
+_CHECK_BOUNDS, _ADD_PASS = "tir.instrument_bound_checkers", "stepwell.add_pass"
+_CONFIG_KEYS = (_CHECK_BOUNDS, _ADD_PASS, "relay.backend.use_auto_scheduler")
+"""The last changes nothing, since a record says which kind of schedule it holds."""
 _LEVELS = {level.name.lower().replace("_", "-"): level for level in Level if level < Level.LLVM}
 _created_names: set[str] = set()
 """Of every `Pass` so far, so that a context can tell a user's pass from a misspelling."""

@@ -1,0 +1,3 @@
+"""Search for a schedule with no template, from the definition alone."""
+
+__all__: list[str] = []
