@@ -26,8 +26,10 @@ def random_input(module):
     return main.attributes["stepwell.inputs"].data[0].data, normal(*main.args[0].type.shape)
 
 
-@pytest.mark.parametrize("level", [0, 3])
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("level", [slow_unless(level, (3,)) for level in (0, 3)])
+@pytest.mark.parametrize(
+    "name", [slow_unless(n, set(MODELS) - {"resnet18", "resnet50"}) for n in MODELS]
+)
 def test_benchmark_model(name, level):
     model = MODELS[name]()
     weights = OnnxWeights(model, None)
@@ -68,9 +70,7 @@ def with_seeded_weights(model):
     return model
 
 
-@pytest.mark.parametrize(
-    "name", [slow_unless(n, ("squeezenet", "shufflenet")) for n in LIGHT.split()]
-)
+@pytest.mark.parametrize("name", [slow_unless(n, ("shufflenet",)) for n in LIGHT.split()])
 def test_light_model_with_seeded_weights(name):
     model = with_seeded_weights(onnx.load(LIGHT_FOLDER / f"light_{name}.onnx"))
     module, weights = imported(model)

@@ -1,6 +1,7 @@
 """ONNX operators against ONNX Runtime: samples compiled, and sweeps through the reference."""
 
 import itertools
+from pathlib import Path
 
 import numpy as np
 import onnx.reference
@@ -182,6 +183,8 @@ def test_operator(op_type, operands, settings):
 
 def test_every_converter_has_a_case():
     tested_apart = {"Log1p"}  # newer than ONNX Runtime
+    integer = Path(__file__).with_name("test_integer_models.py").read_text()
+    tested_apart |= {op_type for op_type in CONVERTERS if f'"{op_type}"' in integer}
     assert set(CONVERTERS) - tested_apart <= {parameters.values[0] for parameters in CASES}
 
 

@@ -47,7 +47,7 @@ def products(model):
     [
         pytest.param(models.resnet18, marks=pytest.mark.sweep),
         pytest.param(lambda: models.tiny_yolo_v2(head=255), marks=pytest.mark.sweep),
-        models.unet,
+        pytest.param(models.unet, marks=pytest.mark.sweep),
         pytest.param(models.mobilenet_v2, marks=pytest.mark.sweep),
     ],
     ids=["resnet18", "tiny-yolo", "unet", "mobilenet-v2"],
@@ -154,6 +154,7 @@ def test_the_last_layer_is_checked_like_the_first(dropped, fault):
         list(run_checked(build(parsed("\n".join(lines)), weights, Options()), inputs))
 
 
+@pytest.mark.sweep
 def test_automatic_tilings_beat_the_listed_ones():
     """In cycles of the model, which no load on this machine can change."""
     ours, listed = (np.array(list(map(f, LAYERS))) for f in (compiled_cycles, listed_stream_cycles))

@@ -32,7 +32,7 @@ class BuiltModel(NamedTuple):
 
 @dataclass(frozen=True)
 class Race:
-    """Gives an outcome for each group of kernels, and for `WHOLE`: the last model against the first.
+    """The last model against the first, for each group of kernels and for `WHOLE`.
 
     With one model, it is a profile.
     """
