@@ -1,5 +1,6 @@
 """A candidate on its way to being measured: as scheduled text, and then as code."""
 
+import functools
 import hashlib
 import json
 from dataclasses import dataclass
@@ -8,8 +9,9 @@ from typing import Any, NamedTuple
 from stepwell.dialects.module import target_of
 from stepwell.dialects.text import parse_module
 from stepwell.lowering.llvm.codegen import object_code
-from stepwell.lowering.llvm.emit import native_op
+from stepwell.lowering.llvm.emit import emit_llvm, emit_pool
 from stepwell.lowering.pipelines import Level, Options, lower
+from stepwell.targets.target import CpuTarget
 
 
 class Code(NamedTuple):
@@ -41,7 +43,13 @@ class Program:
 
     def __call__(self) -> Code:
         module = parse_module(self.text, "<candidate>")
-        lower(module, Level.LLVM, Options(None, self.opt_level, self.disabled))
-        native = native_op(module)
-        code = object_code(native.text.data, target_of(module))
-        return Code(json.loads(native.interface.data), [code])
+        lower(module, Level.LOW_TIR, Options(None, self.opt_level, self.disabled))
+        native, target = emit_llvm(module, with_pool=False), target_of(module)
+        code = object_code(native.text.data, target)
+        return Code(json.loads(native.interface.data), [code, _pool_code(target)])
+
+
+@functools.cache
+def _pool_code(target: CpuTarget) -> bytes:
+    """It would be a third of a small candidate's compile time."""
+    return object_code(emit_pool(target), target)

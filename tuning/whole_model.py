@@ -23,8 +23,8 @@ from stepwell.tuning.search import Playoff, Search, wins
 
 _RACE_TIMEOUT = 1800
 _PROFILE_SECONDS = 0.3
-_RUNS_PER_RACE = 240
-_LEAST_RACE_SECONDS, _MOST_RACE_SECONDS = 0.5, 10
+_RUNS_PER_RACE = 2000
+_LEAST_RACE_SECONDS, _MOST_RACE_SECONDS = 0.3, 14
 _PLAYOFF_SECONDS = 1.1
 """About what one task's finalists take."""
 
@@ -68,7 +68,7 @@ class ModelTuning:
 
     def _race_seconds(self, seconds_left: float) -> float:
         wanted = min(_RUNS_PER_RACE * self.time_of(WHOLE), _MOST_RACE_SECONDS)
-        return max(min(max(wanted, 4 * _LEAST_RACE_SECONDS), seconds_left / 8), _LEAST_RACE_SECONDS)
+        return max(min(wanted, seconds_left / 8), _LEAST_RACE_SECONDS)
 
     def search(self, searches: Sequence[Search], limits: Limits) -> None:
         """It stops in time for `confirm`."""

@@ -1,6 +1,7 @@
 """Turn a module of low TIR into LLVM IR."""
 
 import json
+import re
 from dataclasses import dataclass
 from importlib import resources
 from typing import Any
@@ -119,18 +120,28 @@ def emit_kernel(source: ModuleOp, name: str) -> str | None:
     return None if failures else str(module)
 
 
-def emit_llvm(source: ModuleOp) -> tir.LlvmOp:
-    target, interface = target_of(source), describe_interface(source)
+def _with_pool(module: ir.Module, source: ModuleOp) -> str:
+    for name in [name for name in module.globals if name.startswith(POOL_PREFIX)]:
+        del module.globals[name]  # the pool's text defines them
+    pool = _thread_pool(target_of(source))
+    if compiled_kernels(source):
+        pool = pool.replace(f"internal void @{POOL_PREFIX}", f"hidden void @{POOL_PREFIX}")
+    return f"{module}\n\n{pool}"
+
+
+def emit_pool(target: CpuTarget) -> str:
+    """The thread pool as a module of its own, for those that were emitted without it."""
+    pool = re.sub(rf"internal(?= \w+ @{POOL_PREFIX})", "hidden", _thread_pool(target))
+    return f'target triple = "{target.triple}"\ndeclare void @free(ptr)\n{pool}'
+
+
+def emit_llvm(source: ModuleOp, *, with_pool: bool = True) -> tir.LlvmOp:
+    interface = describe_interface(source)
     module, declared = _emit_functions(source, interface["failures"])
     _emit_entry(declared[entry_of(source).sym_name.data])
     if "arguments" in interface:
         _embed(module, interface)
-    for name in [name for name in module.globals if name.startswith(POOL_PREFIX)]:
-        del module.globals[name]  # the pool's text defines them
-    pool = _thread_pool(target)
-    if compiled_kernels(source):
-        pool = pool.replace(f"internal void @{POOL_PREFIX}", f"hidden void @{POOL_PREFIX}")
-    text = f"{module}\n\n{pool}"
+    text = _with_pool(module, source) if with_pool else str(module)
     if imports := names_attribute(source, LLVM_IMPORTS):
         text = link_imports(text, imports)
     return tir.LlvmOp(json.dumps(interface), text)
