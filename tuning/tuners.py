@@ -20,7 +20,7 @@ class Tuner(ABC):
     """Ask it for schedules, and tell it their costs. It never offers one twice."""
 
     def __init__(self, space: Space, seed: int = 0) -> None:
-        self.space, self.random = space, Random(seed)
+        self.space, self.random, self._seed = space, Random(seed), seed
         self.measured: dict[str, tuple[Knobs, float]] = {}
         self._offered: set[str] = set()
         self._rest = space.grid()
@@ -35,6 +35,8 @@ class Tuner(ABC):
 
     def ask(self, count: int) -> list[Knobs]:
         """Fewer than `count` only when the space is used up."""
+        # So that a resumed search does not spend its patience on the first run's draws.
+        self.random.seed(f"{self._seed} {len(self._offered)}")
         chosen = []
         proposals = itertools.islice(self.proposals(count), _PATIENCE * count)
         for knobs in filter(self.is_new, itertools.chain(proposals, self._rest)):
@@ -68,13 +70,15 @@ class RandomTuner(Tuner):
 class GeneticTuner(Tuner):
     """Breeds the fastest schedules so far, with a few strangers."""
 
+    first_generation = 16
     elite = 6
-    strangers = 0.15
+    strangers = 0.1
     second_mutation = 0.3
 
     def fastest(self, count: int) -> list[Knobs]:
-        ranked = sorted(self.measured.values(), key=lambda pair: pair[1])
-        return [knobs for knobs, cost in ranked[:count] if cost < math.inf]
+        """Knobs of exactly equal cost gave one program, so only the first of them counts."""
+        by_cost = {cost: knobs for knobs, cost in reversed(self.measured.values())}
+        return [by_cost[cost] for cost in sorted(by_cost)[:count] if cost < math.inf]
 
     def child(self, parents: Sequence[Knobs]) -> Knobs:
         """Earlier parents breed more."""
@@ -92,10 +96,10 @@ class GeneticTuner(Tuner):
         yield from self.space.starts()
         parents = self.fastest(self.elite)
         # Without a good start, the first generation has to look around.
-        exploring = not parents or (not self.space.starts() and len(self.measured) < 16)
+        is_early = len(self.measured) < self.first_generation and not self.space.starts()
         for attempt in itertools.count():
             stuck = attempt > _PATIENCE * count // 2
-            if exploring or stuck or self.random.random() < self.strangers:
+            if is_early or not parents or stuck or self.random.random() < self.strangers:
                 yield self.space.sample(self.random)
             else:
                 yield self.child(parents)
@@ -134,7 +138,9 @@ class ModelTuner(GeneticTuner):
             scored |= {t: (s, k) for (t, k), s in zip(fresh.items(), scores, strict=True)}
             ranked = [k for _, k in sorted(scored.values(), key=lambda pair: -pair[0])]
             parents, young = ranked[: self.population // 4], []
-        return [knobs for _, knobs in sorted(scored.values(), key=lambda pair: -pair[0])]
+        # Of those that the model cannot tell apart, a second would teach it little.
+        by_score = dict(reversed(scored.values()))
+        return [by_score[score] for score in sorted(by_score, reverse=True)]
 
     def proposals(self, count: int) -> Iterator[Knobs]:
         bred = filter(self.is_new, itertools.islice(super().proposals(count), _PATIENCE * count))
