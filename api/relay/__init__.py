@@ -14,7 +14,7 @@ from stepwell._relay_expr import (
     var,
 )
 from stepwell._relay_function import Function, GlobalVar
-from stepwell.relay import analysis, build_module, frontend, nn, quantize, testing, transform
+from stepwell.relay import analysis, build_module, frontend, nn, op, quantize, testing, transform
 from stepwell.relay._build import build
 from stepwell.relay._elementwise import (
     abs,
@@ -130,6 +130,7 @@ __all__ = [
     "not_equal",
     "ones",
     "ones_like",
+    "op",
     "power",
     "prod",
     "quantize",

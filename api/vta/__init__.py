@@ -8,16 +8,26 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from stepwell.vta import testing, top
-    from stepwell.vta._build import build, build_config, lower
+    from stepwell.vta._build import build, build_config, lower, module_loader
     from stepwell.vta._environment import Environment, get_env
 
-__all__ = ["Environment", "build", "build_config", "get_env", "lower", "testing", "top"]
+__all__ = [
+    "Environment",
+    "build",
+    "build_config",
+    "get_env",
+    "lower",
+    "module_loader",
+    "testing",
+    "top",
+]
 _DEFINED_IN = {
     "Environment": "_environment",
     "get_env": "_environment",
     "build": "_build",
     "build_config": "_build",
     "lower": "_build",
+    "module_loader": "_build",
 }
 
 

@@ -22,6 +22,12 @@ def build_config(debug_flag: int = 0, **kwargs: Any) -> PassContext:
     return PassContext(**kwargs)
 
 
+def module_loader(bitstream: str | None = None) -> None:
+    """For `autotvm.RPCRunner`, whose simulator needs nothing loaded."""
+    if bitstream is not None:
+        raise StepwellError("tuning runs on the simulator, so no bitstream can be programmed")
+
+
 def lower(
     inp: Any,
     args: Sequence[Any] | None = None,
