@@ -2,16 +2,18 @@
 
 import contextlib
 import math
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_completed
 from dataclasses import replace
 from typing import Any, Self, TypeVar
 
 from stepwell.runtime.machine import check_can_run
-from stepwell.support.errors import StepwellError, TargetError
+from stepwell.support.errors import StepwellError, StepwellWarning, TargetError
 from stepwell.support.host import usable_cores
 from stepwell.targets.records import Outcome, Workload
 from stepwell.targets.target import CpuTarget
+from stepwell.tuning.arguments import information
 from stepwell.tuning.isolation import Failure, Role, end_workers, run_isolated
 from stepwell.tuning.programs import Code, Program
 from stepwell.tuning.tasks import Task
@@ -111,6 +113,13 @@ class Measurer:
                     f"{task.workload.name} cannot be tuned, since it fails before any tuning: "
                     f"{result.reason}"
                 )
+            if not information(result.outputs):
+                warnings.warn(
+                    f"{task.workload.name} gives a constant or no finite output on random inputs, "
+                    "so checking its candidates proves little",
+                    StepwellWarning,
+                    stacklevel=2,
+                )
             self._references[task.workload] = reference, result
         return self._references[task.workload]
 
@@ -131,8 +140,9 @@ class Measurer:
         opponent = reference if task.has_default else None
         if rival and not isinstance(code := self._build([rival], self._build_timeout)[0], Failure):
             opponent = Candidate(code, rival.winograd)
-        timing = replace(self.timing, repeat=self.timing.repeat * care)
-        timeout = timing.timeout * care + timing.repeat * timing.min_repeat_ms / 1000
+        timing = self.timing
+        timing = replace(timing, repeat=timing.repeat * care, timeout=timing.timeout * care)
+        timeout = timing.timeout + timing.least_seconds
         codes, runs = self._build(programs, self._build_timeout), {}
         tolerance, cores = task.tolerance, task.target.cores
         for position, (program, code) in enumerate(zip(programs, codes, strict=True)):

@@ -1,5 +1,6 @@
 """What a person sees of a model's tuning: its tasks, its progress, and before and after."""
 
+import re
 import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -14,6 +15,7 @@ from stepwell.targets.records import Outcome, Record, Unit
 from stepwell.tuning.kernel_tasks import KernelTask
 from stepwell.tuning.model_trials import WHOLE
 
+_DETAILS = re.compile(r"(?<=wrong result):.*|\n.*", re.DOTALL)
 _LOG_SECONDS = 30
 """Where the bar cannot be redrawn, it is printed this often."""
 
@@ -60,10 +62,7 @@ def closing_table(
 def failures(records: Sequence[Record]) -> str:
     """A line on the trials that failed; empty if none did."""
     errors = [r.outcome.error for r in records if r.outcome.error and not r.verdict]
-    kinds = Counter(
-        ": ".join(error.split(": ")[: 1 if error.startswith("wrong") else 2])[:70]
-        for error in errors
-    )
+    kinds = Counter(_DETAILS.sub("", error)[:70] for error in errors)
     listed = "; ".join(f"{count} x {kind}" for kind, count in kinds.most_common(3))
     return f"{len(errors)} of the trials failed ({listed})" if errors else ""
 

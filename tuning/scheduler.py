@@ -2,9 +2,11 @@
 
 import math
 import time
+import warnings
 from collections.abc import Sequence
 
-from stepwell.tuning.measurer import Measurer
+from stepwell.support.errors import StepwellWarning
+from stepwell.tuning.measurer import Measurer, UntunableError
 from stepwell.tuning.search import Search
 
 _PRIOR_TRIALS = 8
@@ -61,5 +63,12 @@ class TaskScheduler:
             fair = max(trials / len(self.weights), measurer.parallel)
             if (count := int(min(left, affordable, fair, measurer.batch_size))) < 1:
                 return
-            if made := max(going, key=self._promise).step(measurer, count):
-                seconds_per_trial = (time.monotonic() - start) / made
+            search = max(going, key=self._promise)
+            try:
+                if made := search.step(measurer, count):
+                    seconds_per_trial = (time.monotonic() - start) / made
+            except UntunableError as error:
+                if len(self.weights) == 1:
+                    raise
+                warnings.warn(str(error), StepwellWarning, stacklevel=2)
+                search.is_exhausted = True

@@ -16,7 +16,7 @@ from stepwell.support.files import PathLike, check_writable, refuse_overwriting,
 from stepwell.targets.history import History
 from stepwell.targets.record_files import RecordWriter, read_records
 from stepwell.targets.records import Record, machine_of
-from stepwell.targets.target import CpuTarget
+from stepwell.targets.target import CpuTarget, parse_target
 from stepwell.tuning import plot, report
 from stepwell.tuning.cluster import Cluster
 from stepwell.tuning.kernel_tasks import KernelTask, kernel_tasks
@@ -89,6 +89,10 @@ def _chosen(text: str, count: int) -> list[int]:
 def _measuring(settings: Settings, target: CpuTarget) -> Iterator[Measurer]:
     if settings.cluster is None:
         with Measurer(settings.timing, settings.parallel) as measurer:
+            measurer.check_target(target)
+            if target.vta is None and target.cpu != (own := parse_target("llvm").cpu):
+                message = f"the code is for {target.cpu}, but is timed on this machine's {own}"
+                warnings.warn(message, StepwellWarning, stacklevel=3)
             yield measurer
         return
     with Cluster(settings.cluster, target) as cluster:
@@ -137,7 +141,6 @@ def tune(model: Model, settings: Settings) -> None:
         for number in _chosen(settings.tasks, len(tasks))
     ]
     with _measuring(settings, target) as measurer:
-        measurer.check_target(target)
         writer, records, prior = _open_records(settings, tasks, target)
         tuning, earlier = ModelTuning(model, tasks, measurer), list(records)
         estimate = report.Estimate(tuning.profile)
@@ -145,7 +148,8 @@ def tune(model: Model, settings: Settings) -> None:
             estimate(record)
         for search in searches:
             search.resume(records)
-        given = sum(trial in prior for search in searches for trial in search.trials)
+        lines = {record.to_line() for record in prior}
+        given = sum(trial.to_line() in lines for search in searches for trial in search.trials)
         done = sum(len(search.trials) for search in searches) - given
         trials = settings.trials
         if trials is None and settings.time_budget is None:

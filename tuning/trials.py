@@ -59,6 +59,10 @@ class Timing:
                 f"{self.timeout:g} and {self.min_repeat_ms:g}"
             )
 
+    @property
+    def least_seconds(self) -> float:
+        return self.repeat * self.min_repeat_ms / 1000
+
 
 def load(code: Code) -> Library:
     check_can_run(target := code.interface["target"])
@@ -239,13 +243,21 @@ class Time:
         return _placed(formals, self.expected.fill, entrant.winograd, self.weights, self.cold_bytes)
 
     def _rounds(self) -> Iterator[Iterator[int]]:
-        def turns() -> Iterator[int]:
-            end, turn = time.perf_counter() + self.timing.min_repeat_ms / 1000, 0
-            while turn < self.timing.number or time.perf_counter() < end:
-                yield turn
-                turn += 1
+        """Slow code gets fewer calls than were asked for, sooner than a time-out."""
+        stop = time.perf_counter() + self.timing.timeout / 3 + self.timing.least_seconds
 
-        return (turns() for _ in range(self.timing.repeat))
+        def turns() -> Iterator[int]:
+            end = time.perf_counter() + self.timing.min_repeat_ms / 1000
+            for turn in itertools.count(1):
+                yield turn
+                now = time.perf_counter()
+                if now > stop or (turn >= self.timing.number and now >= end):
+                    return
+
+        for _ in range(self.timing.repeat):
+            yield turns()
+            if time.perf_counter() > stop:
+                return
 
     def _race(self, call: Callable[[int], float]) -> Outcome:
         call(1)

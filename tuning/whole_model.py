@@ -51,7 +51,6 @@ class ModelTuning:
     def __init__(self, model: Model, tasks: Sequence[KernelTask], measurer: Measurer) -> None:
         self._model, self._measurer, self._target = model, measurer, target_of(model.module)
         self._groups = {name: task.workload.key for task in tasks for name in task.kernel_names}
-        measurer.check_target(self._target)
         start = time.monotonic()
         self._default = model.build(None)
         if isinstance(profile := self._race([self._default], _PROFILE_SECONDS), Failure):
@@ -110,12 +109,11 @@ class ModelTuning:
         if isinstance(result, Failure):
             raise RunError(f"the model fails with the winners of earlier records: {result.reason}")
         for search, playoff in playoffs.items():
-            if search in hopeful:
-                search.judge(playoff, _per_call(result[search.task.workload.key], search))
+            last = losers.get(search) or result[search.task.workload.key]
+            if search in hopeful and last.cost < 1:
+                search.judge(playoff, _per_call(last, search))
             else:
-                search.judge(
-                    playoff.lost(_per_call(losers[search], search)) if search in losers else playoff
-                )
+                search.judge(playoff.lost(_per_call(last, search)))
         return result
 
     def _try(
