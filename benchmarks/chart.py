@@ -21,7 +21,7 @@ def draw(ratios: dict[str, dict[int, float]], path: Path) -> None:
     axes.set_yticks(places + (0.8 - height) / 2, list(ratios))
     axes.invert_yaxis()
     axes.axvline(1, color="black", linewidth=1)
-    axes.set_xlabel("Time, as a ratio to the faster of ONNX Runtime and OpenVINO (lower is better)")
+    axes.set_xlabel("Time over the faster of ONNX Runtime and OpenVINO")
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside upper center", ncols=len(counts), frameon=False)
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "stepwell"}):
