@@ -57,10 +57,18 @@ class Stage:
         self._order = [*self._order[:first], *new, *self._order[first + len(old) :]]
 
     def split(self, loop: Loop, factor: int) -> tuple[Loop, Loop]:
-        op = self._add(te.SplitOp(loop.handle, factor))
+        return self._split(loop, te.SplitOp(loop.handle, factor))
+
+    def split_into(self, loop: Loop, pieces: int) -> tuple[Loop, Loop]:
+        return self._split(loop, te.SplitOp(loop.handle, pieces, sizes_outer=True))
+
+    def _split(self, loop: Loop, op: te.SplitOp) -> tuple[Loop, Loop]:
+        self._add(op)
         hint_name(op.outer, f"{loop.handle.name_hint or 'i'}.o")
         hint_name(op.inner, f"{loop.handle.name_hint or 'i'}.i")
-        parts = Loop(op.outer, ceildiv(loop.extent, factor)), Loop(op.inner, factor)
+        given, other = op.factor.data, ceildiv(loop.extent, op.factor.data)
+        outer, inner = (given, other) if op.sizes_outer else (other, given)
+        parts = Loop(op.outer, outer), Loop(op.inner, inner)
         self._replace([loop], *parts)
         return parts
 

@@ -11,16 +11,18 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from xdsl.rewriter import InsertPoint
 
 from stepwell.dialects import te
-from stepwell.dialects.module import DEVICE, target_of
+from stepwell.dialects.module import DEVICE, functions, target_of
 from stepwell.dialects.relay.views import results_of
 from stepwell.lowering.operators.stages import Tag
 from stepwell.lowering.schedules import dense, integer, panels, rows  # noqa: F401
 from stepwell.lowering.schedules.builder import Stage
 from stepwell.lowering.schedules.chains import band_of, ends_a_layer, layers_of, schedule_chain
 from stepwell.lowering.schedules.generic import schedule_alone, schedule_tiled
-from stepwell.lowering.schedules.knobs import choosing
+from stepwell.lowering.schedules.knobs import choosing, knobs_of
 from stepwell.lowering.schedules.products import schedule_conv
 from stepwell.lowering.schedules.registry import KERNEL_SCHEDULES
+from stepwell.lowering.schedules.sketch import apply_sketch
+from stepwell.lowering.schedules.sketch_knobs import SKETCH
 from stepwell.lowering.schedules.vta import schedule_for_vta
 from stepwell.lowering.schedules.winograd import schedule_winograd
 from stepwell.lowering.signatures import holds_stages
@@ -55,14 +57,17 @@ def _only_reader(stage: Stage, reader: Stage) -> bool:
     return all(reader.op.is_ancestor(user) for user in users if isinstance(user, te.ReadOp))
 
 
+def _needs_schedule(op: func.FuncOp) -> bool:
+    return holds_stages(op) and not any(isinstance(inner, te.ScheduleOp) for inner in op.body.ops)
+
+
 @dataclass
 class ScheduleKernel(RewritePattern):
     target: CpuTarget
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: func.FuncOp, rewriter: PatternRewriter) -> None:
-        ops = [] if op.is_declaration else list(op.body.block.ops)
-        if holds_stages(op) and not any(isinstance(inner, te.ScheduleOp) for inner in ops):
+        if _needs_schedule(op):
             with choosing(op):
                 self._schedule(op, rewriter)
 
@@ -126,4 +131,7 @@ class DefaultSchedulePass(ModulePass):
     name = "te-default-schedule"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for kernel in filter(_needs_schedule, functions(op)):
+            if SKETCH in (knobs := knobs_of(kernel)):
+                apply_sketch(kernel, knobs)  # it replaces stages, which a walker would still visit
         rewrite(op, ScheduleKernel(target_of(op)), repeat=False)
