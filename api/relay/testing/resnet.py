@@ -9,6 +9,7 @@ import numpy as np
 from stepwell._ir_module import IRModule
 from stepwell._relay_expr import Var, free_vars, tensor, var
 from stepwell.relay import nn
+from stepwell.relay._shapes import transpose
 from stepwell.runtime.ndarray import NDArray
 from stepwell.support.errors import StepwellError
 
@@ -65,10 +66,10 @@ def get_workload(
     """A network whose input is "data", and seeded weights to give `relay.build` as `params`."""
     if num_layers not in _UNITS:
         raise StepwellError(f"num_layers must be one of {list(_UNITS)}, not {num_layers}")
-    if layout != "NCHW" or len(image_shape) != 3 or image_shape[1] <= 28:
-        raise StepwellError("needs layout NCHW, and an image_shape (C, H, W) with H above 28")
+    if layout not in ("NCHW", "NHWC") or len(image_shape) != 3 or image_shape[1] <= 28:
+        raise StepwellError("needs layout NCHW or NHWC, and an image_shape of over 28 pixels a side")
     data = var("data", shape=(batch_size, *image_shape), dtype=dtype)
-    x = _norm(data, "bn_data", scale=False)
+    x = _norm(data if layout == "NCHW" else transpose(data, (0, 3, 1, 2)), "bn_data", scale=False)
     if image_shape[1] <= 32:
         x = _conv(x, "conv0", 64, 3)
     else:
