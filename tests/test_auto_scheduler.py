@@ -49,7 +49,7 @@ def wander(space, seed):
 def check_schedule(name, schedule, tensors, note=""):
     random, count = np.random.default_rng(0), sum(not t.op.input_tensors for t in tensors)
     arrays = [
-        (random.uniform(-1, 1, t.shape) * (1 if "float" in t.dtype else 99)).astype(t.dtype)
+        np.array(random.uniform(-1, 1, t.shape) * (1 if "float" in t.dtype else 99), t.dtype)
         for t in tensors
     ]
     with stepwell.transform.PassContext(
@@ -84,10 +84,10 @@ def test_many_random_sketches(name, seed):
     [
         (
             "matmul",
-            "s0.vector=1,8 s0.registers=6,2 s0.block=2,2 s0.tasks=2,2 s0.order=1,0 s0.passes=5 "
-            "s0.unroll=2 s0.pack0=pass s0.pack1=task s0.parallel=1",
+            "s0.vector=1,4 s0.registers=3,1 s0.block=2,2 s0.tasks=2,2 s0.order=1,0 s0.passes=5 "
+            "s0.pack0=pass s0.pack1=task s0.parallel=1",
         ),
-        ("strided_conv", "s0.vector=0,8 s0.registers=1,1,4 s0.pack1=outside s0.pack0=tile"),
+        ("strided_conv", "s0.vector=0,3 s0.registers=1,1,2 s0.pack1=outside s0.pack0=tile"),
         ("norm", "s0.parts=1,4000 s0.strands=1,8 fuse=0 p0.tasks=6 v0.at=p0.task v0.vector=1,4"),
     ],
 )
