@@ -27,7 +27,7 @@ from stepwell.tuning.tasks import Task
 from stepwell.tuning.trials import Timing
 from stepwell.tuning.tuners import TUNERS, RandomTuner, Tuner
 
-RANDOM_TRIALS, MOST_TRIALS, BATCH = 300, 200, 8
+RANDOM_TRIALS, MOST_TRIALS, BATCH = 300, 150, 8
 POOL_SEED = -1
 TIMING = Timing(number=2, repeat=3, min_repeat_ms=8)
 IMAGE_RIVAL = (

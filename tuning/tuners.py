@@ -7,6 +7,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from random import Random
 
+import numpy as np
+from numpy.typing import NDArray
+
 from stepwell.support.errors import StepwellError, StepwellWarning, suggest
 from stepwell.targets.knobs import Knobs, format_knobs
 from stepwell.tuning.cost_model import INSTALL_HINT, CostModel, has_xgboost
@@ -106,11 +109,17 @@ class GeneticTuner(Tuner):
 
 
 class ModelTuner(GeneticTuner):
-    """Evolves many schedules under a learned model, and measures only those that it ranks first."""
+    """Evolves many schedules under a learned model, and measures only the most promising.
+
+    By its ranks alone, trials would all go to the best so far, varied in knobs that do not matter.
+    So a schedule also gains for being unlike those measured, in the features that do.
+    """
 
     least_measured = 16
     population = 128
     generations = 4
+    curiosities = (0.5, 2, 1, 4)
+    """What a schedule like no other gains, in standard deviations of speed. Trials take turns."""
 
     def __init__(self, space: Space, seed: int = 0, model: CostModel | None = None) -> None:
         super().__init__(space, seed)
@@ -122,31 +131,42 @@ class ModelTuner(GeneticTuner):
             self._rows[text] = self.space.features(knobs)
         return self._rows[text]
 
-    def _evolve(self) -> list[Knobs]:
-        """Schedules that have not been offered, best first."""
-        rows = [self._row(text, knobs) for text, (knobs, _) in self.measured.items()]
-        self._model.fit(rows, [cost for _, cost in self.measured.values()])
-        scored: dict[str, tuple[float, Knobs]] = {}
+    def _choose(self, rows: NDArray[np.float32], known: NDArray[np.float32]) -> Iterator[int]:
+        """Positions in `rows`. Each choice makes its likes less new."""
+        speeds, crowds = self._model.speeds(rows), self._model.likeness(rows, known).sum(1)
+        for turn in range(len(known), len(known) + len(rows)):
+            curiosity = self.curiosities[turn % len(self.curiosities)]
+            yield (best := int(np.argmax(speeds + curiosity / np.sqrt(1 + crowds))))
+            speeds[best] = -math.inf
+            crowds += self._model.likeness(rows, rows[best : best + 1])[:, 0]
+
+    def _evolve(self, count: int) -> list[Knobs]:
+        """Up to `count` schedules that have not been offered."""
+        known = np.array([self._row(t, k) for t, (k, _) in self.measured.items()], np.float32)
+        self._model.fit(known, [cost for _, cost in self.measured.values()])
+        seen, survivors, rows = set(self._offered), list[Knobs](), known[:0]
         parents = self.fastest(self.elite)
         young = [self.space.sample(self.random) for _ in range(self.population)]
         for _ in range(self.generations):
             young += [self.child(parents) for _ in range(self.population)]
-            fresh = {t: k for k in young if (t := format_knobs(k)) not in scored and self.is_new(k)}
+            fresh = {text: knobs for knobs in young if (text := format_knobs(knobs)) not in seen}
             if not fresh:
                 break
-            scores = self._model.scores([self.space.features(knobs) for knobs in fresh.values()])
-            scored |= {t: (s, k) for (t, k), s in zip(fresh.items(), scores, strict=True)}
-            ranked = [k for _, k in sorted(scored.values(), key=lambda pair: -pair[0])]
-            parents, young = ranked[: self.population // 4], []
-        # Of those that the model cannot tell apart, a second would teach it little.
-        by_score = dict(reversed(scored.values()))
-        return [by_score[score] for score in sorted(by_score, reverse=True)]
+            seen.update(fresh)
+            survivors += fresh.values()
+            rows = np.vstack([rows, np.array(list(map(self.space.features, fresh.values())), "f")])
+            chosen = list(
+                itertools.islice(self._choose(rows, known), max(self.population // 4, count))
+            )
+            survivors, rows = [survivors[position] for position in chosen], rows[chosen]
+            parents, young = list(survivors), []
+        return survivors[:count]
 
     def proposals(self, count: int) -> Iterator[Knobs]:
         bred = filter(self.is_new, itertools.islice(super().proposals(count), _PATIENCE * count))
         if len(self.measured) >= self.least_measured and self.fastest(1):
             # A share is left to plain breeding, which can find what the model is wrong about.
-            yield from self._evolve()[: count - count // 4]
+            yield from self._evolve(count - count // 8)
         yield from bred
 
 
