@@ -9,7 +9,9 @@ from xdsl.irdl import IRDLOperation, irdl_attr_definition
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 
+from stepwell.dialects.index_syntax import IndexParser
 from stepwell.dialects.types import format_shape
+from stepwell.support.index import Index, substitute
 
 
 @irdl_attr_definition
@@ -24,6 +26,24 @@ class IntsAttr(Data[tuple[int, ...]]):
 
     def print_parameter(self, printer: Printer) -> None:
         printer.print_string("<" + ", ".join(map(str, self.data)) + ">")
+
+
+@irdl_attr_definition
+class SizesAttr(Data[tuple[Index, ...]]):
+    """Like `IntsAttr`, for a setting that may depend on size symbols."""
+
+    name = "relay.sizes"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> tuple[Index, ...]:
+        index = IndexParser(parser).index
+        return tuple(parser.parse_comma_separated_list(parser.Delimiter.ANGLE, index))
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string("<" + ", ".join(map(str, self.data)) + ">")
+
+    def substitute(self, symbols: Mapping[str, Index]) -> "SizesAttr":
+        return SizesAttr(tuple(substitute(size, symbols) for size in self.data))
 
 
 Setting: TypeAlias = bool | int | float | str | Sequence[int] | Attribute
@@ -52,6 +72,8 @@ def _parse_setting(parser: Parser, kind: type[Attribute]) -> Attribute:
         return FloatAttr(float(parser.parse_number()), f64)
     if kind is StringAttr:
         return StringAttr(parser.parse_str_literal())
+    if kind is SizesAttr:
+        return SizesAttr(tuple(IndexParser(parser).index_list()))
     numbers = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_integer)
     return IntsAttr(tuple(numbers))
 
@@ -63,7 +85,7 @@ def _print_setting(printer: Printer, setting: Attribute) -> None:
     if isinstance(setting, FloatAttr):
         mantissa, e, exponent = repr(setting.value.data).partition("e")
         printer.print_string(mantissa + ".0" * ("." not in mantissa) + e + exponent)
-    elif isinstance(setting, IntsAttr):
+    elif isinstance(setting, IntsAttr | SizesAttr):
         printer.print_string(format_shape(setting.data))
     elif isinstance(setting, IntAttr):
         printer.print_string(str(setting.data))

@@ -14,7 +14,7 @@ from xdsl.irdl import IRDLOperation, OptionalDef, VariadicDef
 from xdsl.passes import ModulePass
 
 from stepwell.dialects import relay, te, tir, vta
-from stepwell.dialects.settings import IntsAttr
+from stepwell.dialects.settings import IntsAttr, SizesAttr
 from stepwell.lowering.pipelines import PASSES, PIPELINES, STEPS, Level, Options
 
 OpType = type[IRDLOperation]
@@ -38,6 +38,7 @@ PASSES_NOTE = "Options follow the name: `stepwell-opt FILE -p 'relay-fuse-ops{ma
 PLACEHOLDERS = {
     IntAttr: " INT",
     IntsAttr: " [INT, ...]",
+    SizesAttr: " [SIZE, ...]",
     FloatAttr: " FLOAT",
     StringAttr: ' "TEXT"',
     UnitAttr: "",

@@ -1,15 +1,5 @@
 """The meaning of Relay in NumPy: the oracle for tests, and the evaluator of constants."""
 
-from stepwell.reference import (  # noqa: F401
-    elementwise,
-    integer,
-    movement,
-    quantized,
-    reductions,
-    transformer,
-    windows,
-    winograd,
-)
 from stepwell.reference.evaluate import (
     Weights,
     evaluate_op,
@@ -17,5 +7,8 @@ from stepwell.reference.evaluate import (
     read_weight,
     run_module,
 )
+from stepwell.support.packages import import_files
+
+import_files(__name__)
 
 __all__ = ["Weights", "evaluate_op", "prepared_params", "read_weight", "run_module"]

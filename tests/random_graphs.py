@@ -12,7 +12,7 @@ from xdsl.utils.exceptions import VerifyException
 from stepwell.dialects import relay
 from stepwell.dialects.module import new_module
 from stepwell.dialects.relay.builder import Tensor
-from stepwell.passes.relay.dce import erase_unused
+from stepwell.dialects.relay.graphs import erase_unused
 from stepwell.support.window import Window
 
 CHANNELS = [1, 2, 3, 4, 8, 12, 16, 20, 32, 48]

@@ -1,6 +1,6 @@
 """Relay: a graph of pure operations on whole tensors."""
 
-from xdsl.ir import Dialect
+from xdsl.ir import Dialect, Operation
 
 from stepwell.dialects.relay.base import (
     FusionKind,
@@ -10,6 +10,7 @@ from stepwell.dialects.relay.base import (
     tensor_type,
 )
 from stepwell.dialects.relay.calls import CallOp, JoinOp, bind_symbols
+from stepwell.dialects.relay.closures import ApplyOp, ClosureOp
 from stepwell.dialects.relay.constants import (
     ConstantOp,
     DefineParamOp,
@@ -17,6 +18,7 @@ from stepwell.dialects.relay.constants import (
     PrepareOp,
     WeightOp,
 )
+from stepwell.dialects.relay.control import BindSizeOp, IfOp, LoopOp, RegionOp, YieldOp
 from stepwell.dialects.relay.elementwise import (
     AbsOp,
     AddOp,
@@ -89,105 +91,39 @@ from stepwell.dialects.relay.windows import (
     WindowOp,
 )
 from stepwell.dialects.relay.winograd import WinogradConvOp
-from stepwell.dialects.settings import IntsAttr
+from stepwell.dialects.settings import IntsAttr, SizesAttr
+from stepwell.support.packages import import_files
 
 Relay = Dialect(
     "relay",
     [
-        CallOp,
-        JoinOp,
-        ConstantOp,
-        WeightOp,
-        ParamOp,
-        PrepareOp,
-        DefineParamOp,
-        CopyOp,
-        NegativeOp,
-        AbsOp,
-        ReluOp,
-        LogicalNotOp,
-        ExpOp,
-        LogOp,
-        SqrtOp,
-        TanhOp,
-        SigmoidOp,
-        ErfOp,
-        FloorOp,
-        CeilOp,
-        RoundOp,
-        AddOp,
-        SubtractOp,
-        MultiplyOp,
-        DivideOp,
-        PowerOp,
-        MaximumOp,
-        MinimumOp,
-        LogicalAndOp,
-        LogicalOrOp,
-        EqualOp,
-        LessOp,
-        LessEqualOp,
-        WhereOp,
-        CastOp,
-        CalibratedOp,
-        QuantizeOp,
-        DequantizeOp,
-        RequantizeOp,
-        ReshapeOp,
-        BroadcastToOp,
-        TransposeOp,
-        SliceOp,
-        ConcatOp,
-        PadOp,
-        TakeOp,
-        PackOp,
-        UnpackOp,
-        MatmulOp,
-        PackedMatmulOp,
-        ReduceOp,
-        ArgReduceOp,
-        SoftmaxOp,
-        LrnOp,
-        BatchNormOp,
-        ConvOp,
-        ConvTransposeOp,
-        PackedConvOp,
-        DepthwiseConvOp,
-        WinogradConvOp,
-        TileConvOp,
-        MaxPoolOp,
-        AvgPoolOp,
-        SinOp,
-        CosOp,
-        GeluOp,
-        NormalizeOp,
-        BatchMatmulOp,
-        AttendOp,
-        QuantizeLinearOp,
-        DequantizeLinearOp,
-        ValueRangeOp,
-        BoundedOp,
-        DotConvOp,
-        DotMatmulOp,
+        op
+        for file in import_files(__name__)
+        for op in vars(file).values()
+        if isinstance(op, type) and issubclass(op, Operation) and op.__module__ == file.__name__
+        if "get_irdl_definition" in vars(op)  # and so is not the base of a family
     ],
-    [TensorType, IntsAttr],
+    [TensorType, IntsAttr, SizesAttr],
 )
 
 __all__ = [
     "AbsOp",
     "AddOp",
+    "ApplyOp",
     "ArgReduceOp",
     "AttendOp",
     "AvgPoolOp",
     "BatchMatmulOp",
     "BatchNormOp",
     "BinaryOp",
+    "BindSizeOp",
     "BoundedOp",
     "BroadcastToOp",
     "CalibratedOp",
     "CallOp",
     "CastOp",
     "CeilOp",
+    "ClosureOp",
     "ConcatOp",
     "ConstantOp",
     "ConvOp",
@@ -208,6 +144,7 @@ __all__ = [
     "FloorOp",
     "FusionKind",
     "GeluOp",
+    "IfOp",
     "IntsAttr",
     "JoinOp",
     "LessEqualOp",
@@ -216,6 +153,7 @@ __all__ = [
     "LogicalAndOp",
     "LogicalNotOp",
     "LogicalOrOp",
+    "LoopOp",
     "LrnOp",
     "MatmulOp",
     "MaxPoolOp",
@@ -235,6 +173,7 @@ __all__ = [
     "QuantizeLinearOp",
     "QuantizeOp",
     "ReduceOp",
+    "RegionOp",
     "Relay",
     "RelayOp",
     "ReluOp",
@@ -243,6 +182,7 @@ __all__ = [
     "RoundOp",
     "SigmoidOp",
     "SinOp",
+    "SizesAttr",
     "SliceOp",
     "SoftmaxOp",
     "SqrtOp",
@@ -259,6 +199,7 @@ __all__ = [
     "WhereOp",
     "WindowOp",
     "WinogradConvOp",
+    "YieldOp",
     "bind_symbols",
     "broadcast_shapes",
     "packed_type",

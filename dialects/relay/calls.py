@@ -1,11 +1,11 @@
 """Calls between Relay functions, and the joining of their results."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Self
 
-from xdsl.dialects.builtin import IntAttr, SymbolRefAttr
+from xdsl.dialects.builtin import FunctionType, IntAttr, SymbolRefAttr
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Attribute, Block, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
@@ -28,6 +28,7 @@ from stepwell.dialects.operand_syntax import (
 from stepwell.dialects.relay.base import RelayOp, TensorType, require, tensor_type
 from stepwell.dialects.relay.movement import ConcatOp, ReshapeOp
 from stepwell.dialects.settings import IntsAttr, parse_settings
+from stepwell.dialects.types import ShapedType
 from stepwell.support.index import Index, variable
 
 
@@ -43,17 +44,48 @@ def bind_symbols(formals: Sequence[Attribute], actuals: Sequence[Attribute]) -> 
     return bindings
 
 
+def substitute_in(type_: Attribute, symbols: Mapping[str, Index]) -> Attribute:
+    if isinstance(type_, FunctionType):
+        inputs, outputs = (
+            [substitute_in(t, symbols) for t in side] for side in (type_.inputs, type_.outputs)
+        )
+        return FunctionType.from_lists(inputs, outputs)
+    return type_.substitute(symbols) if isinstance(type_, ShapedType) else type_
+
+
+def find_callee(user: Operation, callee: SymbolRefAttr) -> FuncOp:
+    function = SymbolTable.lookup_symbol(user, callee)
+    if not isinstance(function, FuncOp) or function.is_declaration:
+        raise VerifyException(f"there is no function {callee}")
+    return function
+
+
+def require_signature(
+    function: FuncOp, inputs: Sequence[Attribute], outputs: Sequence[Attribute]
+) -> None:
+    signature = function.function_type
+    bindings = bind_symbols(signature.inputs.data, inputs)
+    for role, formals, actuals in (
+        ("takes", signature.inputs.data, inputs),
+        ("returns", signature.outputs.data, outputs),
+    ):
+        if (bound := [substitute_in(type_, bindings) for type_ in formals]) != list(actuals):
+            expected, found = (", ".join(map(str, types)) for types in (bound, actuals))
+            raise VerifyException(f"@{function.sym_name.data} {role} ({expected}), not ({found})")
+
+
 @irdl_op_definition
 class CallOp(IRDLOperation):
     """Call a function, binding its symbols from the arguments: `relay.call @f(%x) : TYPE`.
 
-    After memory planning, `at [OFFSET, ...]` gives each result's place in the caller's arena,
-    or -1 for a result that the caller returns.
+    A symbol that is no argument's whole dimension is the caller's of that name. After memory
+    planning, `at [OFFSET, ...]` gives each result's place in the caller's arena, or -1 for a result
+    that the caller returns or whose size is symbolic.
     """
 
     name = "relay.call"
-    arguments = var_operand_def(TensorType)
-    outputs = var_result_def(TensorType)
+    arguments = var_operand_def()
+    outputs = var_result_def()
     callee = prop_def(SymbolRefAttr)
     offsets = opt_prop_def(IntsAttr)
     traits = traits_def(Pure())
@@ -67,22 +99,10 @@ class CallOp(IRDLOperation):
 
     @property
     def function(self) -> FuncOp:
-        function = SymbolTable.lookup_symbol(self, self.callee)
-        if not isinstance(function, FuncOp) or function.is_declaration:
-            raise VerifyException(f"there is no function {self.callee}")
-        return function
+        return find_callee(self, self.callee)
 
     def verify_(self) -> None:
-        signature = self.function.function_type
-        bindings = bind_symbols(signature.inputs.data, self.operand_types)
-        for role, formals, actuals in (
-            ("takes", signature.inputs.data, self.operand_types),
-            ("returns", signature.outputs.data, self.result_types),
-        ):
-            bound = [t.substitute(bindings) if isinstance(t, TensorType) else t for t in formals]
-            if bound != list(actuals):
-                expected, found = (", ".join(map(str, types)) for types in (bound, actuals))
-                raise VerifyException(f"{self.callee} {role} ({expected}), not ({found})")
+        require_signature(self.function, self.operand_types, self.result_types)
         require(
             self.offsets is None or len(self.offsets.data) == len(self.results),
             "needs one offset for each result",

@@ -58,16 +58,28 @@ def dtype_of(code: int) -> DType:
     return dtype
 
 
+def subgraph_prefix(outer: str, node: onnx.NodeProto, attribute: str) -> str:
+    """What the keys of a subgraph's weights begin with, since two subgraphs may share names."""
+    return f"{outer}{next(filter(None, node.output), '')}:{attribute}:"
+
+
 class OnnxWeights(Mapping[str, Array]):
     """A model's initializers and tensor constants by name, each read when asked for."""
 
     def __init__(self, model: onnx.ModelProto, folder: Path | None) -> None:
         self._folder = folder
-        self.tensors = {tensor.name: tensor for tensor in model.graph.initializer}
-        for node in model.graph.node:
+        self.tensors: dict[str, onnx.TensorProto] = {}
+        self._add(model.graph, "")
+
+    def _add(self, graph: onnx.GraphProto, prefix: str) -> None:
+        self.tensors |= {f"{prefix}{tensor.name}": tensor for tensor in graph.initializer}
+        for node in graph.node:
             if node.op_type == "Constant" and node.domain in ("", "ai.onnx") and node.output:
                 if [attribute.name for attribute in node.attribute] == ["value"]:
-                    self.tensors[node.output[0]] = node.attribute[0].t
+                    self.tensors[f"{prefix}{node.output[0]}"] = node.attribute[0].t
+            for attribute in node.attribute:
+                if attribute.type == onnx.AttributeProto.GRAPH:
+                    self._add(attribute.g, subgraph_prefix(prefix, node, attribute.name))
 
     def __len__(self) -> int:
         return len(self.tensors)

@@ -1,27 +1,38 @@
 """Converting an ONNX graph, node by node, into a Relay function."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
 import onnx
 from xdsl.builder import Builder
 from xdsl.dialects import func
 from xdsl.dialects.builtin import LocationAttr, ModuleOp, UnknownLoc
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Block, Operation, Region
 from xdsl.rewriter import InsertPoint
 from xdsl.utils.exceptions import VerifyException
 
-from stepwell import reference
 from stepwell.dialects import locations, relay
-from stepwell.dialects.module import ENTRY, INPUTS, OUTPUTS, new_module, set_names_attribute
+from stepwell.dialects.module import (
+    ENTRY,
+    INPUTS,
+    OUTPUTS,
+    fresh_name,
+    new_module,
+    set_names_attribute,
+)
 from stepwell.dialects.relay.builder import Tensor
+from stepwell.dialects.relay.graphs import erase_unused
 from stepwell.dialects.types import Array, format_shape
 from stepwell.frontend.onnx import graph as graph_checks
-from stepwell.frontend.onnx.files import OnnxWeights, dtype_of
-from stepwell.frontend.onnx.functions import find_schema, function_body
+from stepwell.frontend.onnx.files import OnnxWeights, dtype_of, subgraph_prefix
+from stepwell.frontend.onnx.functions import LocalFunctions, find_schema, function_body
 from stepwell.frontend.onnx.inputs import input_types
 from stepwell.frontend.onnx.node import Node, find_converter
+from stepwell.frontend.onnx.scope import Scope
+from stepwell.frontend.onnx.values import Values
 from stepwell.support.errors import ModelError, suggest
 
 _INLINE_INTEGERS = 16
@@ -29,31 +40,36 @@ _INLINE_INTEGERS = 16
 
 
 def import_model(
-    model: onnx.ModelProto, weights: OnnxWeights, shapes: Mapping[str, Sequence[int]] = {}
+    model: onnx.ModelProto,
+    weights: OnnxWeights,
+    shapes: Mapping[str, Sequence[int]] = {},
+    *,
+    dynamic: bool = False,
+    samples: Mapping[str, Array] = {},
 ) -> ModuleOp:
-    """A module whose `relay.weight` ops refer to `weights` by name."""
+    """A module whose `relay.weight` ops refer to `weights` by name.
+
+    With `dynamic`, the sizes that `shapes` leaves open stay symbols. Where a shape or a setting
+    depends on inputs, their `samples` are read, and the module is right only for those values.
+    """
     graph, opset = model.graph, graph_checks.opset_of(model)
     graph_checks.check_names(graph)
-    if graph.sparse_initializer:
-        raise ModelError("sparse initializers are not supported")
     if not graph.output:
         raise ModelError("the model has no outputs")
     inputs = [info for info in graph.input if info.name not in weights]
     nodes = graph_checks.needed_nodes(graph, {*weights, *(info.name for info in inputs)})
-    graph_checks.check_operators(nodes, opset)
-    types = input_types(inputs, shapes)
+    local_functions = LocalFunctions(model)
+    graph_checks.check_operators(nodes, opset, local_functions)
+    types = input_types(inputs, shapes, dynamic)
 
     block = Block(arg_types=types.values())
-    importer = _Importer(block, weights)
+    values = Values(weights, dict(zip(block.args, types, strict=True)), samples)
+    importer = _Importer(block, weights, values, local_functions, opset)
     for name, argument in zip(types, block.args, strict=True):
         importer.bind(name, Tensor(importer.builder, argument))
-    for name, proto in nodes:
-        importer.import_node(name, proto, opset)
-    results = [importer.lookup(output.name).value for output in graph.output]
+    results = [tensor.value for tensor in importer.import_nodes(nodes, graph.output)]
     block.add_op(func.ReturnOp(*results))
-    for op in list(reversed(block.ops)):  # shape arithmetic that has been evaluated
-        if op.results and not op.results[0].uses:
-            block.erase_op(op)
+    erase_unused(block)  # shape arithmetic that has been evaluated
 
     main = func.FuncOp(ENTRY, (block.arg_types, [value.type for value in results]), Region(block))
     set_names_attribute(main, INPUTS, list(types))
@@ -61,30 +77,80 @@ def import_model(
     return new_module([main])
 
 
-class _Importer:
-    def __init__(self, block: Block, weights: OnnxWeights) -> None:
-        self.builder = Builder(
-            InsertPoint.at_end(block), operation_insertion_handler=[self._locate]
-        )
-        self._weights = weights
-        self._tensors: dict[str, Tensor] = {}
-        self._known: dict[SSAValue, Array] = {}
+@dataclass
+class _Frame:
+    """The names of one graph or function body."""
+
+    builder: Builder
+    opset: int
+    prefix: str | None = ""
+    """What the keys of its weights begin with; None if they are not among the model's."""
+    parent: "_Frame | None" = None
+    tensors: dict[str, Tensor] = field(default_factory=dict)
+
+
+class _Importer(Scope):
+    def __init__(
+        self,
+        block: Block,
+        weights: OnnxWeights,
+        values: Values,
+        local_functions: LocalFunctions,
+        opset: int,
+    ) -> None:
+        self.values, self._weights, self._local_functions = values, weights, local_functions
+        self._frame, self._node = _Frame(self.builder_in(block), opset), onnx.NodeProto()
         self._location: LocationAttr = UnknownLoc()
+        self._symbols = {s for arg in block.args for s in relay.tensor_type(arg).symbols}
+
+    @property
+    def builder(self) -> Builder:
+        return self._frame.builder
+
+    def builder_in(self, block: Block) -> Builder:
+        return Builder(InsertPoint.at_end(block), operation_insertion_handler=[self._locate])
 
     def _locate(self, op: Operation) -> None:
         op.location = self._location
 
+    def fresh_symbol(self, stem: str) -> str:
+        return fresh_name(stem, self._symbols)
+
+    @contextmanager
+    def _inside(self, frame: _Frame) -> Iterator[None]:
+        outer = self._frame, self._location, self._node
+        self._frame = frame
+        try:
+            yield
+        finally:
+            self._frame, self._location, self._node = outer
+
     def bind(self, name: str, tensor: Tensor) -> None:
-        self._tensors[name] = tensor
+        self._frame.tensors[name] = tensor
         if tensor.value.name_hint is None:
             locations.hint_name(tensor.value, name)
 
-    def lookup(self, name: str) -> Tensor:
-        if name not in self._tensors:
-            if name not in self._weights:
-                raise ModelError(f"'{name}' is an optional output, which is not supported")
-            self.bind(name, Tensor.of(self.builder, self._weight(name)))
-        return self._tensors[name]
+    def _lookup(self, name: str) -> Tensor:
+        frame: _Frame | None = self._frame
+        while frame is not None:
+            if name not in frame.tensors and frame.prefix is not None:
+                if frame.prefix + name in self._weights:
+                    weight = Tensor.of(frame.builder, self._weight(frame.prefix + name))
+                    locations.hint_name(weight.value, name)
+                    frame.tensors[name] = weight
+            if name in frame.tensors:
+                return Tensor(self.builder, frame.tensors[name].value)
+            frame = frame.parent
+        raise ModelError(f"'{name}' is an optional output, which is not supported")
+
+    def _is_visible(self, name: str) -> bool:
+        frame: _Frame | None = self._frame
+        while frame is not None:
+            is_weight = frame.prefix is not None and frame.prefix + name in self._weights
+            if is_weight or name in frame.tensors:
+                return True
+            frame = frame.parent
+        return False
 
     def _weight(self, name: str) -> relay.RelayOp:
         proto = self._weights.tensors[name]
@@ -94,25 +160,58 @@ class _Importer:
         self._weights.locate(name)  # report missing external data now, not after compiling
         return relay.WeightOp(name, relay.TensorType(proto.dims, dtype))
 
-    def import_node(self, name: str, proto: onnx.NodeProto, opset: int) -> None:
-        self._location = locations.named(name)
-        try:
-            outputs = self._convert(proto, opset, self.lookup)
-        except (ModelError, VerifyException) as error:
-            raise ModelError(f"node '{name}' ({proto.op_type}): {error}") from None
-        for output, tensor in zip(proto.output, outputs, strict=False):
-            self.bind(output, tensor)
+    def import_graph(
+        self, attribute: str, inputs: Sequence[Tensor], builder: Builder
+    ) -> list[Tensor]:
+        (graph,) = (a.g for a in self._node.attribute if a.name == attribute)
+        outer, stored = self._frame, {tensor.name: tensor for tensor in graph.initializer}
+        names = [info.name for info in graph.input if info.name not in stored]
+        if len(names) != len(inputs):
+            raise ModelError(f"'{attribute}' must take {len(inputs)} inputs, not {len(names)}")
+        prefix = outer.prefix
+        prefix = None if prefix is None else subgraph_prefix(prefix, self._node, attribute)
+        with self._inside(_Frame(builder, outer.opset, prefix, outer)):
+            for name, tensor in zip(names, inputs, strict=True):
+                self.bind(name, tensor)
+            for name in stored if prefix is None else ():
+                constant = relay.ConstantOp(onnx.numpy_helper.to_array(stored[name]))
+                self.bind(name, Tensor.of(builder, constant))
+            made = {name for node in graph.node for name in node.output}
+            read = {name for node in graph.node for name in graph_checks.names_read_by(node)}
+            read.update(output.name for output in graph.output)
+            given = {name for name in read - made if self._is_visible(name)}
+            given.update(n for n in made if prefix is not None and prefix + n in self._weights)
+            return self.import_nodes(graph_checks.needed_nodes(graph, given), graph.output)
 
-    def _convert(
-        self, proto: onnx.NodeProto, opset: int, lookup: Callable[[str], Tensor]
-    ) -> Sequence[Tensor]:
+    def import_nodes(
+        self, nodes: Sequence[graph_checks.NamedNode], outputs: Sequence[onnx.ValueInfoProto]
+    ) -> list[Tensor]:
+        for name, proto in nodes:
+            self._location = locations.named(name)
+            try:
+                results = self._convert(proto)
+            except (ModelError, VerifyException) as error:
+                raise ModelError(f"node '{name}' ({proto.op_type}): {error}") from None
+            for output, tensor in zip(proto.output, results, strict=False):
+                self.bind(output, tensor)
+        return [self._lookup(output.name) for output in outputs]
+
+    def _convert(self, proto: onnx.NodeProto) -> Sequence[Tensor]:
+        self._node, opset = proto, self._frame.opset
+        inputs = [self._lookup(name) if name else None for name in proto.input]
+        if (expansion := self._local_functions.body_for(proto, opset)) is not None:
+            return self._expand(*expansion, inputs)
         if (schema := find_schema(proto, opset)) is None:
             raise ModelError(f"it needs {proto.op_type}, which is not supported")
         _check_against_schema(proto, schema)
-        inputs = [lookup(name) if name else None for name in proto.input]
         if (converter := find_converter(proto.op_type, opset)) is None:
-            return self._expand(proto, schema, inputs, opset)
-        node = Node(proto, schema, self.builder, self._evaluate)
+            expansion = function_body(proto, schema, list(map(_type_proto, inputs)), opset)
+            if expansion is None:
+                raise ModelError(
+                    f"it needs {proto.op_type}, which is not supported for these inputs"
+                )
+            return self._expand(*expansion, inputs)
+        node = Node(proto, schema, self)
         try:
             outputs = converter(node, *inputs)
         except (ValueError, IndexError) as error:
@@ -126,50 +225,25 @@ class _Importer:
         return [outputs] if isinstance(outputs, Tensor) else outputs
 
     def _expand(
-        self,
-        proto: onnx.NodeProto,
-        schema: onnx.defs.OpSchema,
-        inputs: Sequence[Tensor | None],
-        opset: int,
+        self, body: onnx.FunctionProto, opset: int, inputs: Sequence[Tensor | None]
     ) -> Sequence[Tensor]:
-        expansion = function_body(proto, schema, [_type_proto(tensor) for tensor in inputs], opset)
-        if expansion is None:
-            raise ModelError(f"it needs {proto.op_type}, which is not supported for these inputs")
-        body, opset = expansion
-        scope = {name: tensor for name, tensor in zip(body.input, inputs, strict=False) if tensor}
-        for inner in body.node:
-            inner.input[:] = [name if name in scope else "" for name in inner.input]
-            scope.update(
-                zip(inner.output, self._convert(inner, opset, scope.__getitem__), strict=False)
-            )
-        # An output that the node does not ask for may be left undefined, so any tensor will do.
-        return [scope.get(name, scope[body.output[0]]) for name in body.output]
-
-    def _evaluate(self, tensor: Tensor) -> Array | None:
-        """The tensor's value, unless it depends on an input of the model."""
-        pending = [tensor.value]
-        while pending:
-            value = pending[-1]
-            if not isinstance(op := value.owner, relay.RelayOp):
-                return None
-            if missing := [operand for operand in op.operands if operand not in self._known]:
-                pending += missing
-                continue
-            pending.pop()
-            if isinstance(op, relay.WeightOp):
-                self._known[value] = reference.read_weight(op, self._weights)
-            elif value not in self._known:
-                self._known[value] = reference.evaluate_op(
-                    op, [self._known[o] for o in op.operands]
-                )
-        return self._known[tensor.value]
+        given = {name: tensor for name, tensor in zip(body.input, inputs, strict=False) if tensor}
+        omitted = set(body.input) - set(given)
+        with self._inside(_Frame(self.builder, opset, None, None, given)):
+            for inner in body.node:
+                inner.input[:] = ["" if name in omitted else name for name in inner.input]
+                given.update(zip(inner.output, self._convert(inner), strict=False))
+            # An output that the node does not ask for may be left undefined, so any tensor will do.
+            first = self._lookup(body.output[0])
+            return [given.get(name, first) for name in body.output]
 
 
 def _type_proto(tensor: Tensor | None) -> onnx.TypeProto:
     if tensor is None:
         return onnx.TypeProto()
     element = onnx.helper.np_dtype_to_tensor_dtype(tensor.dtype)
-    return onnx.helper.make_tensor_type_proto(element, tensor.dims)
+    shape = [size if isinstance(size, int) else str(size) for size in tensor.shape]
+    return onnx.helper.make_tensor_type_proto(element, shape)
 
 
 def _check_against_schema(proto: onnx.NodeProto, schema: Any) -> None:

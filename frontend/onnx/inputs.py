@@ -17,7 +17,7 @@ _UNNAMED = "?"
 
 
 def input_types(
-    inputs: Sequence[onnx.ValueInfoProto], given: Mapping[str, Sequence[int]]
+    inputs: Sequence[onnx.ValueInfoProto], given: Mapping[str, Sequence[int]], dynamic: bool
 ) -> dict[str, TensorType]:
     """The type of each input. A symbol bound on one input is bound on all of them."""
     declared = {info.name: _declared_shape(info) for info in inputs}

@@ -4,29 +4,23 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeAlias, TypeVar
 
 import onnx
-from xdsl.builder import Builder
 
 from stepwell.dialects import relay
 from stepwell.dialects.relay.builder import Tensor
 from stepwell.dialects.types import Array
+from stepwell.frontend.onnx.scope import Scope
 from stepwell.support.errors import ModelError
 
 
 class Node:
     """One node. It remembers which attributes were read, because an ignored one is an error."""
 
-    def __init__(
-        self,
-        proto: onnx.NodeProto,
-        schema: onnx.defs.OpSchema,
-        builder: Builder,
-        evaluate: Callable[[Tensor], Array | None],
-    ) -> None:
+    def __init__(self, proto: onnx.NodeProto, schema: onnx.defs.OpSchema, scope: Scope) -> None:
         self.op_type = proto.op_type
         self.version = schema.since_version
         """The opset in which this definition of the operator appeared."""
         self.outputs = list(proto.output)
-        self._schema, self._builder, self._evaluate = schema, builder, evaluate
+        self._schema, self.scope = schema, scope
         self._given = {attribute.name: attribute for attribute in proto.attribute}
         self.unread = set(self._given)
 
@@ -53,11 +47,11 @@ class Node:
 
     def known(self, tensor: Tensor) -> Array | None:
         """The value of an input, unless it depends on the model's input."""
-        return self._evaluate(tensor)
+        return self.scope.values.known(tensor.value)
 
     def static(self, tensor: Tensor, role: str) -> Array:
         """The value of an input that must be known at compile time."""
-        if (array := self._evaluate(tensor)) is None:
+        if (array := self.scope.values.assumed(tensor.value)) is None:
             self.refuse(f"'{role}' depends on the model's input, but must be known when compiling")
         return array
 
@@ -82,7 +76,7 @@ class Node:
         return normal
 
     def constant(self, array: Array) -> Tensor:
-        return Tensor.of(self._builder, relay.ConstantOp(array))
+        return Tensor.of(self.scope.builder, relay.ConstantOp(array))
 
     def refuse(self, reason: str) -> NoReturn:
         raise ModelError(reason)

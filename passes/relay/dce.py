@@ -4,18 +4,11 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import DictionaryAttr, ModuleOp, StringAttr
-from xdsl.ir import Block
 from xdsl.passes import ModulePass
 
 from stepwell.dialects import relay, tir
 from stepwell.dialects.module import PARAMS, functions, is_private
-
-
-def erase_unused(block: Block) -> None:
-    for op in list(reversed(block.ops)):
-        pure = isinstance(op, relay.RelayOp | relay.CallOp | relay.JoinOp)
-        if pure and not any(result.uses for result in op.results):
-            block.erase_op(op)
+from stepwell.dialects.relay.graphs import erase_unused
 
 
 @dataclass(frozen=True)

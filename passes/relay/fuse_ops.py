@@ -11,8 +11,8 @@ from xdsl.rewriter import Rewriter
 from stepwell.dialects import relay
 from stepwell.dialects.module import public_functions
 from stepwell.dialects.relay.calls import obstacle_to_joining
+from stepwell.dialects.relay.graphs import erase_unused
 from stepwell.dialects.relay.views import borrowed_results
-from stepwell.passes.relay.dce import erase_unused
 from stepwell.passes.relay.fusion_groups import find_groups
 from stepwell.passes.relay.outlining import Outliner
 

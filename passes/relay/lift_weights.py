@@ -9,7 +9,7 @@ from xdsl.passes import ModulePass
 
 from stepwell.dialects import relay
 from stepwell.dialects.module import fresh_name, public_functions
-from stepwell.passes.relay.dce import erase_unused
+from stepwell.dialects.relay.graphs import erase_unused
 from stepwell.passes.relay.weight_only import WeightOnly, is_scalar_constant
 
 

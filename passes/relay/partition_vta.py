@@ -13,7 +13,7 @@ from stepwell.dialects import relay
 from stepwell.dialects.locations import node_names
 from stepwell.dialects.module import LAYERS, Placement, public_functions, set_layers, target_of
 from stepwell.dialects.relay.builder import Tensor
-from stepwell.passes.relay.dce import erase_unused
+from stepwell.dialects.relay.graphs import erase_unused
 from stepwell.passes.relay.fold_scales import is_per_channel
 from stepwell.passes.relay.outlining import Outliner
 from stepwell.passes.relay.pack_tiles import Requantization, TilePacker, are_patches

@@ -19,8 +19,8 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from stepwell.dialects import relay
 from stepwell.dialects.locations import describe
 from stepwell.dialects.module import ENTRY, entry_of, public_functions
+from stepwell.dialects.relay.graphs import erase_unused
 from stepwell.dialects.relay.quantized import LARGEST_SCALE
-from stepwell.passes.relay.dce import erase_unused
 from stepwell.passes.relay.quantize import selection
 from stepwell.passes.relay.quantize.histogram import Histogram
 from stepwell.passes.relay.quantize.layers import Layer, find_layers

@@ -16,7 +16,7 @@ from stepwell.dialects import relay
 from stepwell.dialects.locations import describe
 from stepwell.dialects.module import functions
 from stepwell.dialects.relay.builder import Tensor
-from stepwell.passes.relay.dce import erase_unused
+from stepwell.dialects.relay.graphs import erase_unused
 from stepwell.passes.relay.quantize.integer_layers import integer_layer
 from stepwell.passes.relay.quantize.layers import Layer, find_layers
 from stepwell.passes.relay.quantize.selection import obstacle

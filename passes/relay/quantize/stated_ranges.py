@@ -15,8 +15,8 @@ from stepwell.dialects import relay
 from stepwell.dialects.locations import stamp
 from stepwell.dialects.module import entry_of
 from stepwell.dialects.relay.builder import Tensor
+from stepwell.dialects.relay.graphs import erase_unused
 from stepwell.dialects.relay.linear import DequantizeLinearOp, QuantizeLinearOp
-from stepwell.passes.relay.dce import erase_unused
 from stepwell.passes.relay.quantize.linear import chosen_operands, encoding_of
 from stepwell.passes.relay.weight_only import WeightOnly
 from stepwell.passes.rewriting import rewrite

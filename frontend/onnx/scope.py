@@ -1,0 +1,41 @@
+"""What a converter may ask of the graph around its node."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from xdsl.builder import Builder
+from xdsl.ir import Block
+
+from stepwell.dialects import relay
+from stepwell.dialects.relay.builder import Tensor
+from stepwell.frontend.onnx.values import Values
+from stepwell.support.index import Index, variable
+
+
+class Scope(ABC):
+    values: Values
+
+    @property
+    @abstractmethod
+    def builder(self) -> Builder:
+        """It inserts where the node's ops belong."""
+
+    @abstractmethod
+    def fresh_symbol(self, stem: str) -> str:
+        """A name for a size that nothing else in the model has."""
+
+    @abstractmethod
+    def builder_in(self, block: Block) -> Builder:
+        """One that appends to a region's block, and gives its ops the node's location."""
+
+    @abstractmethod
+    def import_graph(
+        self, attribute: str, inputs: Sequence[Tensor], builder: Builder
+    ) -> list[Tensor]:
+        """The outputs of a graph that is an attribute of the node."""
+
+    def bind_size(self, count: Tensor, stem: str = "count") -> Index:
+        """A size that depends on data, from a tensor of one integer."""
+        symbol = self.fresh_symbol(stem)
+        self.builder.insert(relay.BindSizeOp(symbol, count.reshape(()).astype("int64").value))
+        return variable(symbol)
