@@ -11,7 +11,7 @@ from xdsl.printer import Printer
 
 from stepwell.dialects.index_syntax import IndexParser
 from stepwell.dialects.types import format_shape
-from stepwell.support.index import Index, substitute
+from stepwell.support.index import Expr, Index, substitute
 
 
 @irdl_attr_definition
@@ -46,7 +46,10 @@ class SizesAttr(Data[tuple[Index, ...]]):
         return SizesAttr(tuple(substitute(size, symbols) for size in self.data))
 
 
-Setting: TypeAlias = bool | int | float | str | Sequence[int] | Attribute
+Sizes: TypeAlias = IntsAttr | SizesAttr
+"""A list that is written as `IntsAttr` unless it has symbols."""
+
+Setting: TypeAlias = bool | int | float | str | Sequence[Index] | Attribute
 
 
 def _to_attribute(setting: Setting) -> Attribute:
@@ -60,7 +63,9 @@ def _to_attribute(setting: Setting) -> Attribute:
         return FloatAttr(setting, f64)
     if isinstance(setting, str):
         return StringAttr(setting)
-    return IntsAttr(tuple(map(int, setting)))
+    sizes = tuple(size if isinstance(size, Expr) else int(size) for size in setting)
+    numbers = tuple(size for size in sizes if isinstance(size, int))
+    return IntsAttr(numbers) if numbers == sizes else SizesAttr(sizes)
 
 
 def _parse_setting(parser: Parser, kind: type[Attribute]) -> Attribute:
@@ -103,8 +108,11 @@ def parse_settings(parser: Parser, op_type: type[IRDLOperation]) -> dict[str, At
     while name := parser.parse_optional_keyword_in(definitions):
         if name in properties:
             parser.raise_error(f"'{name}' is given twice")
-        (kind,) = definitions[name].constr.get_bases() or set()
-        properties[name] = _parse_setting(parser, kind)
+        kinds = definitions[name].constr.get_bases() or set()
+        if kinds == {IntsAttr, SizesAttr}:
+            properties[name] = _to_attribute(IndexParser(parser).index_list())
+        else:
+            properties[name] = _parse_setting(parser, *kinds)
     return properties
 
 

@@ -31,7 +31,9 @@ class DefineOp(RewritePattern):
             return
         if isinstance(op, relay.BatchNormOp):
             raise IRError(f"{describe(op)}: must be expanded by relay-simplify-inference first")
-        if isinstance(op, relay.CallOp) or not (op.operands or is_scalar_constant(op.result)):
+        if isinstance(op, relay.CallOp) or (
+            op.FUSION is relay.FusionKind.SOURCE and not is_scalar_constant(op.result)
+        ):
             raise IRError(
                 f"{describe(op)}: cannot be inside a kernel; pass its result as an argument"
             )

@@ -17,9 +17,15 @@ from xdsl.utils.exceptions import VerifyException
 from stepwell.dialects.operand_syntax import (
     parse_optional_values,
 )
-from stepwell.dialects.settings import Setting, parse_settings, print_settings, to_properties
+from stepwell.dialects.settings import (
+    Setting,
+    SizesAttr,
+    parse_settings,
+    print_settings,
+    to_properties,
+)
 from stepwell.dialects.types import Shape, ShapedType, format_shape
-from stepwell.support.index import Index
+from stepwell.support.index import Index, variables_of
 
 
 @irdl_attr_definition
@@ -40,11 +46,11 @@ def tensor_type(value: SSAValue) -> TensorType:
 
 class FusionKind(enum.Enum):
     SOURCE = enum.auto()
-    """Has no operands."""
+    """Stands for stored elements, and so has no operands."""
     ELEMENTWISE = enum.auto()
     """Computes each element from the same position of its broadcast operands."""
     MOVEMENT = enum.auto()
-    """Copies each element from some position of an operand, and computes nothing."""
+    """Copies each element from some position of an operand, or makes it from the position."""
     ANCHOR = enum.auto()
     """Reduces. A kernel is built around one, with element-wise work applied to its result."""
     OPAQUE = enum.auto()
@@ -94,6 +100,12 @@ class RelayOp(IRDLOperation, ABC):
     @property
     def input_types(self) -> list[TensorType]:
         return [tensor_type(operand) for operand in self.operands]
+
+    @property
+    def symbols(self) -> list[str]:
+        """Those of its result and its settings. With any, only a run can evaluate the op."""
+        settings = (s.data for s in self.properties.values() if isinstance(s, SizesAttr))
+        return variables_of(*self.type.shape, *(size for sizes in settings for size in sizes))
 
     def verify_(self) -> None:
         if (expected := self.infer_type()) != self.type:

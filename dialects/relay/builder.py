@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -12,8 +12,17 @@ from xdsl.builder import Builder
 from xdsl.ir import SSAValue
 
 from stepwell.dialects import relay
+from stepwell.dialects.relay.sizes import IotaOp, SizesOp
 from stepwell.dialects.types import DType, Shape
-from stepwell.support.index import Index
+from stepwell.support.index import Expr, Index, product
+
+
+class Positions(NamedTuple):
+    """Like a `range`, but it may depend on symbols."""
+
+    start: Index
+    length: Index
+    step: int = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +71,21 @@ class Tensor:
         return Tensor.of(self.builder, relay.ConstantOp(array))
 
     def like(self, other: Operand) -> Tensor:
+        if isinstance(other, Expr):
+            return self.scalar(other).astype(self.dtype)
         return other if isinstance(other, Tensor) else self.constant(other)
+
+    def scalar(self, size: Index) -> Tensor:
+        """A size as an i64 tensor of rank 0."""
+        if isinstance(size, int):
+            return self.constant(size, np.int64)
+        return Tensor.of(self.builder, SizesOp([size], []))
+
+    def iota(self, count: Index) -> Tensor:
+        """The i64 numbers from 0 to `count - 1`."""
+        if isinstance(count, int):
+            return self.constant(np.arange(count), np.int64)
+        return Tensor.of(self.builder, IotaOp(count))
 
     def __add__(self, other: Operand) -> Tensor:
         return self.apply(relay.AddOp, self.like(other))
@@ -117,18 +140,19 @@ class Tensor:
         unmoved = list(axes) == list(range(self.rank))
         return self if unmoved else self.apply(relay.TransposeOp, axes)
 
-    def slice(self, ranges: dict[int, range]) -> Tensor:
+    def slice(self, ranges: Mapping[int, range | Positions]) -> Tensor:
         """Keep these positions along these axes."""
-        starts, steps, shape = [0] * self.rank, [1] * self.rank, list(self.shape)
+        starts, steps, shape = list[Index]([0] * self.rank), [1] * self.rank, list(self.shape)
         for axis, kept in ranges.items():
-            shape[axis] = len(kept)
-            starts[axis], steps[axis] = kept.start if kept else 0, kept.step if len(kept) > 1 else 1
+            shape[axis] = length = len(kept) if isinstance(kept, range) else kept.length
+            starts[axis] = 0 if length == 0 else kept.start
+            steps[axis] = 1 if length in (0, 1) else kept.step
         if tuple(shape) == self.shape and set(steps) <= {1}:
             return self
         return self.apply(relay.SliceOp, starts, steps, shape)
 
     def pad(
-        self, widths: dict[int, tuple[int, int]], value: Operand = 0, mode: str = "constant"
+        self, widths: Mapping[int, tuple[Index, Index]], value: Operand = 0, mode: str = "constant"
     ) -> Tensor:
         """Add (before, after) elements along these axes."""
         if not any(map(any, widths.values())):
@@ -140,7 +164,7 @@ class Tensor:
         return self.apply(relay.ReduceOp, kind, sorted(axes)) if axes else self
 
     def mean(self, axes: Sequence[int]) -> Tensor:
-        return self.reduce("sum", axes) / int(np.prod([self.dims[axis] for axis in axes]))
+        return self.reduce("sum", axes) / product(self.shape[axis] for axis in axes)
 
     def pack(self, axes: Sequence[int], blocks: Sequence[int]) -> Tensor:
         return self.apply(relay.PackOp, axes, blocks)
@@ -149,4 +173,4 @@ class Tensor:
         return self.apply(relay.UnpackOp, axes, shape)
 
 
-Operand: TypeAlias = Tensor | float
+Operand: TypeAlias = Tensor | float | Expr

@@ -21,7 +21,7 @@ from stepwell.dialects.relay.base import (
     require_same_dtype,
     tensor_type,
 )
-from stepwell.dialects.settings import IntsAttr
+from stepwell.dialects.settings import IntsAttr, Sizes
 from stepwell.dialects.types import format_shape
 from stepwell.support.index import Facts, Index, ceildiv
 
@@ -87,15 +87,18 @@ class TransposeOp(MovementOp):
 
 @irdl_op_definition
 class SliceOp(MovementOp):
-    """Element `i` along an axis is element `start + i * step` of the input."""
+    """Element `i` along an axis is element `start + i * step` of the input.
+
+    With symbols, the graph must see to it that this is inside the input, as by `relay.require`.
+    """
 
     name = "relay.slice"
     input = operand_def(TensorType)
-    starts = prop_def(IntsAttr)
+    starts = prop_def(Sizes)
     steps = prop_def(IntsAttr)
 
     def __init__(
-        self, input: SSAValue, starts: Sequence[int], steps: Sequence[int], shape: Iterable[Index]
+        self, input: SSAValue, starts: Sequence[Index], steps: Sequence[int], shape: Iterable[Index]
     ) -> None:
         self._build([input], tensor_type(input).with_shape(shape), starts=starts, steps=steps)
 
@@ -146,16 +149,16 @@ class PadOp(MovementOp):
     name = "relay.pad"
     input = operand_def(TensorType)
     value = operand_def(TensorType)
-    before = prop_def(IntsAttr)
-    after = prop_def(IntsAttr)
+    before = prop_def(Sizes)
+    after = prop_def(Sizes)
     mode = prop_def(StringAttr)
 
     def __init__(
         self,
         input: SSAValue,
         value: SSAValue,
-        before: Sequence[int],
-        after: Sequence[int],
+        before: Sequence[Index],
+        after: Sequence[Index],
         mode: str = "constant",
     ) -> None:
         self._build([input, value], before=before, after=after, mode=mode)
@@ -165,8 +168,9 @@ class PadOp(MovementOp):
         require_one_of("mode", self.mode, ("constant", "edge", "reflect", "wrap"))
         require_same_dtype([source, value])
         require(value.rank == 0, f"the value must be a scalar, not {format_shape(value.shape)}")
+        negative = any(Facts().proves(-1 - amount) for amount in (*before, *after))
         require(
-            len(before) == len(after) == source.rank and min(before + after, default=0) >= 0,
+            len(before) == len(after) == source.rank and not negative,
             f"before and after must each hold {source.rank} amounts, none negative",
         )
         sizes = list(zip(source.shape, before, after, strict=True))

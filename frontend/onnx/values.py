@@ -41,7 +41,7 @@ class Values:
                 pending.pop()
             elif value in self._inputs and self._inputs[value] in samples:
                 done[value] = samples[self._inputs[value]]
-            elif not isinstance(op := value.owner, relay.RelayOp) or op.type.symbols:
+            elif not isinstance(op := value.owner, relay.RelayOp) or op.symbols:
                 return None
             elif missing := [operand for operand in op.operands if operand not in done]:
                 pending += missing

@@ -1,13 +1,14 @@
 """Definitions of the ops that only move elements."""
 
 import itertools
+from collections.abc import Iterable
 
 import numpy as np
 
 from stepwell.dialects import relay, tir
 from stepwell.dialects.tir.builder import Scalar
 from stepwell.lowering.operators.stages import Point, Stages, Tensor, defines, replaced
-from stepwell.support.index import Index, maximum, minimum, product, ravel, unravel, within
+from stepwell.support.index import Expr, Index, maximum, minimum, product, ravel, unravel, within
 
 _INT64 = np.dtype("int64")
 
@@ -64,13 +65,19 @@ def _concat(stages: Stages, op: relay.ConcatOp, *inputs: Tensor) -> Tensor:
     return stages.define(op, lambda at: search(at, 0, len(inputs)))
 
 
+def _read_clamped(x: Tensor, source: Point, axes: Iterable[int]) -> Scalar:
+    """No index can be brought inside an axis that turns out to be empty, so that gives 0."""
+    filled = [size - 1 for axis in axes if isinstance(size := x.shape[axis], Expr)]
+    return x.stages.when(filled, lambda: x[source], lambda: x.stages.constant(0, x.dtype))
+
+
 def _folded_back(index: Index, size: Index, mode: str) -> Index:
     if size == 1:
         return 0
     if mode == "edge":
         return minimum(maximum(index, 0), size - 1)
     if mode == "wrap":
-        return index % size
+        return index % maximum(size, 1)
     period = maximum(2 * size - 2, 1)
     return minimum(index % period, period - index % period)
 
@@ -86,7 +93,7 @@ def _pad(stages: Stages, op: relay.PadOp, x: Tensor, value: Tensor) -> Tensor:
             return stages.when(inside, lambda: x[source], lambda: value[()])
         for axis in padded:
             source[axis] = _folded_back(source[axis], x.shape[axis], op.mode.data)
-        return x[source]
+        return _read_clamped(x, source, padded)
 
     return stages.define(op, element)
 
@@ -103,7 +110,7 @@ def _take(stages: Stages, op: relay.TakeOp, x: Tensor, indices: Tensor) -> Tenso
             stages.builder.insert(tir.CheckOp(((index >= 0) & (index < size)).value, op.failure))
         # A run carries on after a failed check, so it too needs the clamp.
         position = minimum(maximum(index.as_index(), 0), x.shape[axis] - 1)
-        return x[*at[:axis], position, *at[end:]]
+        return _read_clamped(x, [*at[:axis], position, *at[end:]], [axis])
 
     return stages.define(op, element)
 

@@ -25,7 +25,7 @@ class EvaluateConstants(RewritePattern):
         constants = [o.owner for o in op.operands if isinstance(o.owner, relay.ConstantOp)]
         if not constants or len(constants) != len(op.operands):
             return
-        if isinstance(size := op.type.size, int) and size <= self.max_size and not op.type.symbols:
+        if isinstance(size := op.type.size, int) and size <= self.max_size and not op.symbols:
             result = reference.evaluate_op(op, [constant.array for constant in constants])
             rewriter.replace(op, relay.ConstantOp(result))
 

@@ -21,11 +21,14 @@ class FoldPad(RewritePattern):
         if not isinstance(value := pad.value.owner, relay.ConstantOp) or value.array != 0:
             return
         spatial = range(2, 2 + op.spatial_rank)
-        amounts = [side.data[axis] for side in (pad.before, pad.after) for axis in spatial]
-        if sum(amounts) != sum(pad.before.data + pad.after.data) or pad.input_types[0].size == 0:
+        if not isinstance(pad.before, relay.IntsAttr) or not isinstance(pad.after, relay.IntsAttr):
+            return
+        before, after = pad.before.data, pad.after.data
+        amounts = [side[axis] for side in (before, after) for axis in spatial]
+        if sum(amounts) != sum(before + after) or pad.input_types[0].size == 0:
             return
         windows = [
-            replace(w, before=w.before + pad.before.data[a], after=w.after + pad.after.data[a])
+            replace(w, before=w.before + before[a], after=w.after + after[a])
             for w, a in zip(op.windows, spatial, strict=True)
         ]
         folded: relay.RelayOp

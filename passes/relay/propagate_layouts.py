@@ -17,6 +17,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from stepwell.dialects import relay
 from stepwell.dialects.relay.builder import Tensor
 from stepwell.passes.rewriting import rewrite
+from stepwell.support.index import Index
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class _Packing:
         source = _packed_source(tensor.value, self.axes, self.blocks)
         return Tensor(self.rewriter, source) if source else tensor.pack(self.axes, self.blocks)
 
-    def extended(self, settings: Sequence[int], fill: int) -> list[int]:
+    def extended(self, settings: Sequence[Index], fill: int) -> list[Index]:
         """A per-axis setting, with `fill` for the lanes."""
         return [*settings, *[fill] * len(self.axes)]
 
@@ -107,7 +108,7 @@ def _pad(op: relay.PadOp, packing: _Packing) -> relay.RelayOp | None:
 
 @_rule(relay.SliceOp)
 def _slice(op: relay.SliceOp, packing: _Packing) -> relay.RelayOp | None:
-    starts, steps = packing.extended(op.starts.data, 0), packing.extended(op.steps.data, 1)
+    starts, steps = packing.extended(op.starts.data, 0), [*op.steps.data, *[1] * len(packing.axes)]
     for axis, block in zip(packing.axes, packing.blocks, strict=True):
         if steps[axis] != 1 or starts[axis] % block:
             return None

@@ -18,11 +18,7 @@ class WeightOnly:
             op = current.owner
             if current in self._answers:
                 continue
-            if (
-                not isinstance(op, relay.RelayOp)
-                or isinstance(op, relay.ParamOp)
-                or op.type.symbols
-            ):
+            if not isinstance(op, relay.RelayOp) or isinstance(op, relay.ParamOp) or op.symbols:
                 self._answers[current] = False
             elif unknown := [operand for operand in op.operands if operand not in self._answers]:
                 pending += [current, *unknown]

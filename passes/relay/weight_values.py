@@ -30,7 +30,7 @@ def value_of(value: SSAValue, weights: Weights) -> Array | None:
     pending = [value]
     while pending:
         op = pending[-1].owner
-        if not isinstance(op, relay.RelayOp) or isinstance(op, relay.ParamOp) or op.type.symbols:
+        if not isinstance(op, relay.RelayOp) or isinstance(op, relay.ParamOp) or op.symbols:
             return None
         if missing := [operand for operand in op.operands if operand not in known]:
             pending += missing

@@ -37,7 +37,7 @@ def selected_operands(op: object) -> tuple[SSAValue, ...]:
         selects = op.kind.data in ("max", "min")
     else:
         selects = op.FUSION is relay.FusionKind.MOVEMENT or isinstance(op, relay.ReluOp)
-    return (op.operands[0],) if selects else ()
+    return tuple(op.operands[:1]) if selects else ()
 
 
 def _windows_meet_input(op: relay.MaxPoolOp) -> bool:
