@@ -1,21 +1,32 @@
 """Converters for the Reduce and Arg operators."""
 
 from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
 from stepwell.dialects import relay
-from stepwell.dialects.relay.builder import Tensor
+from stepwell.dialects.relay.builder import Positions, Tensor
+from stepwell.dialects.relay.requirements import RequireOp
 from stepwell.frontend.onnx.node import Node, converts
+
+_Reduction: TypeAlias = Callable[[Tensor, Sequence[int]], Tensor]
 
 
 def _extreme(x: Tensor, kind: str, axes: Sequence[int]) -> Tensor:
     return (x.astype("uint8") if x.dtype == bool else x).reduce(kind, axes).astype(x.dtype)
 
 
-def _norm(x: Tensor, axes: Sequence[int]) -> Tensor:
-    real = x if x.dtype.kind == "f" else x.astype("float64")
-    return (real * real).reduce("sum", axes).apply(relay.SqrtOp).astype(x.dtype)
+def _mean(x: Tensor, axes: Sequence[int]) -> Tensor:
+    wide = x if x.dtype.kind == "f" else x.astype(f"{x.dtype.kind}8")
+    return wide.mean(axes).astype(x.dtype)
+
+
+def _in_floats(reduction: _Reduction) -> _Reduction:
+    def for_any_type(x: Tensor, axes: Sequence[int]) -> Tensor:
+        return reduction(x if x.dtype.kind == "f" else x.astype("float64"), axes).astype(x.dtype)
+
+    return for_any_type
 
 
 def _log_sum_exp(x: Tensor, axes: Sequence[int]) -> Tensor:
@@ -24,19 +35,17 @@ def _log_sum_exp(x: Tensor, axes: Sequence[int]) -> Tensor:
     return (x - shift).apply(relay.ExpOp).reduce("sum", axes).apply(relay.LogOp) + shift
 
 
-_REDUCTIONS: dict[str, Callable[[Tensor, Sequence[int]], Tensor]] = {
+_REDUCTIONS: dict[str, _Reduction] = {
     "ReduceSum": lambda x, axes: x.reduce("sum", axes),
     "ReduceProd": lambda x, axes: x.reduce("prod", axes),
     "ReduceMax": lambda x, axes: _extreme(x, "max", axes),
     "ReduceMin": lambda x, axes: _extreme(x, "min", axes),
-    "ReduceMean": lambda x, axes: (
-        x.mean(axes) if x.dtype.kind == "f" else x.astype("int64").mean(axes).astype(x.dtype)
-    ),
+    "ReduceMean": _mean,
     "ReduceL1": lambda x, axes: x.apply(relay.AbsOp).reduce("sum", axes),
-    "ReduceL2": _norm,
+    "ReduceL2": _in_floats(lambda x, axes: (x * x).reduce("sum", axes).apply(relay.SqrtOp)),
     "ReduceSumSquare": lambda x, axes: (x * x).reduce("sum", axes),
-    "ReduceLogSum": lambda x, axes: x.reduce("sum", axes).apply(relay.LogOp),
-    "ReduceLogSumExp": _log_sum_exp,
+    "ReduceLogSum": _in_floats(lambda x, axes: x.reduce("sum", axes).apply(relay.LogOp)),
+    "ReduceLogSumExp": _in_floats(_log_sum_exp),
 }
 
 
@@ -56,8 +65,10 @@ def _reduce(node: Node, x: Tensor, listed: Tensor | None = None) -> Tensor:
 @converts("ArgMax", "ArgMin")
 def _arg_reduce(node: Node, x: Tensor) -> Tensor:
     axis, kind = node.axis(node.get("axis"), x.rank), node.op_type[3:].lower()
+    if not isinstance(last := x.shape[axis] - 1, int):
+        x.builder.insert(RequireOp([last], f"axis {axis} is empty"))
     if node.get("select_last_index"):
-        last = x.dims[axis] - 1
-        backwards = x.slice({axis: range(last, -1, -1)}).apply(relay.ArgReduceOp, kind, axis)
-        return _drop_axes(node, backwards.constant(last) - backwards, [axis])
+        backwards = x.slice({axis: Positions(last, last + 1, -1)})
+        from_end = backwards.apply(relay.ArgReduceOp, kind, axis)
+        return _drop_axes(node, from_end.scalar(last) - from_end, [axis])
     return _drop_axes(node, x.apply(relay.ArgReduceOp, kind, axis), [axis])

@@ -87,7 +87,10 @@ def _argsort(code: Statements, op: ArgsortOp, x: Buffer, result: Buffer) -> None
             slots[i] = code.integer(i)
         with code.provided(code.holds(count - 1, size - count)):
             heap = _Heap(slots, count, follows)
-            with code.loop("i", size, count) as i, code.provided(follows(slots[0], code.integer(i))):
+            with (
+                code.loop("i", size, count) as i,
+                code.provided(follows(slots[0], code.integer(i))),
+            ):
                 heap.sink(code.integer(i), 0, count)
             with code.loop("i", count - 1) as i:
                 slots[count - 1 - i] = heap.pop(count - i)
