@@ -24,9 +24,11 @@ Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[Index, ...]
 
+FLOAT16: DType = np.dtype("float16")
 _WIDTHS = (8, 16, 32, 64)
 ELEMENT_TYPES: dict[DType, Attribute] = {
     np.dtype("bool"): builtin.i1,
+    FLOAT16: builtin.f16,
     np.dtype("float32"): builtin.f32,
     np.dtype("float64"): builtin.f64,
     **{np.dtype(f"int{width}"): builtin.IntegerType(width) for width in _WIDTHS},
@@ -41,6 +43,11 @@ _DTYPES = {element: dtype for dtype, element in ELEMENT_TYPES.items()}
 def scalar_type(dtype: DType) -> Attribute:
     """The type of a value read from a tensor of `dtype`."""
     return ELEMENT_TYPES[np.dtype(f"i{dtype.itemsize}") if dtype.kind == "u" else dtype]
+
+
+def computing_dtype(dtype: DType) -> DType:
+    """The type in which arithmetic on `dtype` is done, before its result is rounded."""
+    return np.dtype("float32") if dtype == FLOAT16 else dtype
 
 
 def is_scalar_type(type_: Attribute) -> bool:
@@ -61,7 +68,7 @@ def with_lanes(element: Attribute, lanes: int | None) -> Attribute:
 
 
 def is_float(type_: Attribute) -> bool:
-    return isinstance(element_of(type_), builtin.Float32Type | builtin.Float64Type)
+    return element_of(type_) in (builtin.f16, builtin.f32, builtin.f64)
 
 
 def format_shape(shape: Iterable[Index]) -> str:

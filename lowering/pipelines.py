@@ -52,6 +52,7 @@ from stepwell.passes.relay.recognize_norms import RecognizeNormsPass
 from stepwell.passes.relay.simplify_inference import SimplifyInferencePass
 from stepwell.passes.relay.use_winograd import UseWinogradPass
 from stepwell.passes.relay.weight_values import WeightReadingPass
+from stepwell.passes.relay.widen_halves import WidenHalvesPass
 from stepwell.passes.set_target import SetTargetPass
 from stepwell.passes.te.inline import InlinePass
 from stepwell.passes.tir.bind_symbols import BindSymbolsPass
@@ -109,6 +110,7 @@ class Step(NamedTuple):
 _TO_INTEGERS = Step(IntegerProductsPass())
 """An accelerator has a scheme of its own, which `relay-calibrate` moves a quantised model to."""
 _TO_LAYERS = [
+    Step(WidenHalvesPass()),
     Step(SimplifyInferencePass()),
     Step(FoldConstantsPass(), 1),
     Step(CsePass(), 1),

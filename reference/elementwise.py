@@ -7,8 +7,19 @@ from typing import Any
 import numpy as np
 
 from stepwell.dialects import relay
-from stepwell.dialects.relay.elementwise import CosOp, SinOp
-from stepwell.dialects.types import Array
+from stepwell.dialects.relay.elementwise import (
+    AtanOp,
+    BitwiseAndOp,
+    BitwiseOrOp,
+    BitwiseXorOp,
+    CosOp,
+    FmodOp,
+    LeftShiftOp,
+    ReinterpretOp,
+    RightShiftOp,
+    SinOp,
+)
+from stepwell.dialects.types import Array, computing_dtype
 from stepwell.reference.evaluate import meaning
 
 
@@ -18,6 +29,13 @@ def _divide(a: Array, b: Array) -> Any:
     divisor = np.where(b == 0, np.ones_like(b), b)
     floored, remainder = np.divmod(a, divisor)
     return np.where(b == 0, 0, floored + ((remainder != 0) & ((a < 0) != (b < 0))))
+
+
+def _power(base: Array, exponent: Array) -> Any:
+    if base.dtype.kind != "i":
+        return np.power(base, exponent)
+    inverse = np.where(np.abs(base) == 1, np.power(base, exponent & 1), 0)
+    return np.where(exponent < 0, inverse, np.power(base, np.maximum(exponent, 0)))
 
 
 _FUNCTIONS: dict[type[relay.RelayOp], Callable[..., Any]] = {
@@ -34,6 +52,7 @@ _FUNCTIONS: dict[type[relay.RelayOp], Callable[..., Any]] = {
     relay.ErfOp: np.vectorize(math.erf, otypes=[np.float64]),
     SinOp: np.sin,
     CosOp: np.cos,
+    AtanOp: np.arctan,
     relay.FloorOp: np.floor,
     relay.CeilOp: np.ceil,
     relay.RoundOp: np.rint,
@@ -41,11 +60,17 @@ _FUNCTIONS: dict[type[relay.RelayOp], Callable[..., Any]] = {
     relay.SubtractOp: np.subtract,
     relay.MultiplyOp: np.multiply,
     relay.DivideOp: _divide,
-    relay.PowerOp: np.power,
+    FmodOp: np.fmod,
+    relay.PowerOp: _power,
     relay.MaximumOp: np.maximum,
     relay.MinimumOp: np.minimum,
     relay.LogicalAndOp: np.logical_and,
     relay.LogicalOrOp: np.logical_or,
+    BitwiseAndOp: np.bitwise_and,
+    BitwiseOrOp: np.bitwise_or,
+    BitwiseXorOp: np.bitwise_xor,
+    LeftShiftOp: np.left_shift,
+    RightShiftOp: np.right_shift,
     relay.EqualOp: np.equal,
     relay.LessOp: np.less,
     relay.LessEqualOp: np.less_equal,
@@ -58,12 +83,17 @@ def _apply(op: relay.RelayOp, *operands: Array) -> Any:
     return _FUNCTIONS[type(op)](*operands)
 
 
+@meaning(ReinterpretOp)
+def _reinterpret(op: ReinterpretOp, x: Array) -> Array:
+    return x.view(op.type.dtype)
+
+
 @meaning(relay.CastOp)
 def _cast(op: relay.CastOp, x: Array) -> Array:
     dtype = op.type.dtype
     if x.dtype.kind != "f" or dtype.kind not in "iu":
         return x.astype(dtype)
-    limits = np.iinfo(dtype)
+    limits, x = np.iinfo(dtype), x.astype(computing_dtype(x.dtype))
     too_high, too_low = x >= float(limits.max + 1), x <= float(limits.min)
     result = np.where(too_high | too_low | np.isnan(x), 0, x).astype(dtype)
     result[too_high], result[too_low] = limits.max, limits.min

@@ -147,7 +147,8 @@ def main():
 
     results = run_cases(names, arguments.reference, arguments.jobs)
     recorded = conformance_records.read()
-    lost = [n for n, r in results.items() if r != Result(PASS) == recorded.get(n)]
+    passed = {name for name, result in recorded.items() if result.outcome == PASS}
+    lost = passed & {name for name, result in results.items() if result.outcome != PASS}
     for name, (outcome, detail) in results.items():
         if outcome != PASS and (outcome != REFUSED or arguments.verbose or name in lost):
             print(f"{outcome:8}{name}{' (it passed before)' * (name in lost)}: {detail}")

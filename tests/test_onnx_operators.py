@@ -315,7 +315,7 @@ def test_outputs_that_alias_inputs_weights_and_each_other():
         ("MaxPool", (X,), {}, "'kernel_shape' is missing"),
         ("Add", (X, normal(3)), {}, "do not broadcast"),
         ("Add", (X, WHOLE), {}, "float32 and int64"),
-        ("Cast", (X,), {"to": TensorProto.FLOAT16}, "float16 is not supported"),
+        ("Cast", (X,), {"to": TensorProto.BFLOAT16}, "bfloat16 is not supported"),
         ("Reshape", (X, ints(11, -1)), {}, "cannot reshape"),
         ("Reshape", (X, ints(2, -1)), {"variable": 2}, "'shape' depends on the model's input"),
         ("Gather", (X, ints(6)), {"axis": 1}, "index 6 is outside axis 1"),

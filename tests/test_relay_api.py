@@ -259,7 +259,7 @@ X = relay.var("x", shape=(1, 4, 6, 6))
         (lambda: X + VECTOR, "wrap it in relay.const"),
         (lambda: X.astype("int32") * 0.5, "0.5 does not fit int32"),
         (lambda: relay.const(2**40), "does not fit int32"),
-        (lambda: relay.var("h", shape=(1,), dtype="float16"), "'float16' is not one of"),
+        (lambda: relay.var("h", shape=(1,), dtype="complex64"), "'complex64' is not one of"),
         (lambda: nn.conv2d(X, relay.var("w")), "shape of 'w' is not known"),
         (lambda: nn.conv2d(X, X, channels=2), "do not describe the weight"),
         (lambda: nn.conv2d(X, X, data_layout="NCHW4c"), "same letters"),

@@ -515,7 +515,7 @@ def test_a_wrong_definition():
         (lambda: te.compute((4,), lambda i, j: a[i]), "takes 2 indices"),
         (lambda: te.compute((4,), lambda i: a[i, i]), "A has 1 axes"),
         (lambda: te.compute((2.5,), lambda i: a[i]), "whole number"),
-        (lambda: te.placeholder((4,), "float16"), "not supported"),
+        (lambda: te.placeholder((4,), "complex64"), "not supported"),
         (lambda: te.create_schedule(te.compute((4,), lambda i: a[i + 1]).op), "reads 1 to 4"),
         (lambda: stepwell.lower(te.create_schedule((out := a + 1).op), [out]), "reads A"),
         (

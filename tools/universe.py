@@ -38,6 +38,7 @@ PASS_NAMES = (
     "relay-sink-dequantize",
     "relay-to-te",
     "relay-use-winograd",
+    "relay-widen-halves",
     "stepwell-set-target",
     "te-add-stages",
     "te-default-schedule",

@@ -12,6 +12,7 @@ from stepwell.dialects.relay.base import (
     RelayOp,
     TensorType,
     broadcast_shapes,
+    require,
     require_kind,
     require_same_dtype,
     tensor_type,
@@ -47,6 +48,10 @@ class BinaryOp(ElementwiseOp, ABC):
 
     def __init__(self, lhs: SSAValue, rhs: SSAValue) -> None:
         self._build([lhs, rhs])
+
+
+class BitwiseOp(BinaryOp, ABC):
+    KINDS: ClassVar[str] = "iu"
 
 
 class ComparisonOp(BinaryOp, ABC):
@@ -148,6 +153,13 @@ class CosOp(FloatUnaryOp):
 
 
 @irdl_op_definition
+class AtanOp(FloatUnaryOp):
+    """The inverse tangent."""
+
+    name = "relay.atan"
+
+
+@irdl_op_definition
 class FloorOp(FloatUnaryOp):
     """Round down."""
 
@@ -197,11 +209,18 @@ class DivideOp(BinaryOp):
 
 
 @irdl_op_definition
+class FmodOp(BinaryOp):
+    """The exact remainder of `lhs / rhs`, with the sign of `lhs`."""
+
+    name = "relay.fmod"
+    KINDS: ClassVar[str] = "f"
+
+
+@irdl_op_definition
 class PowerOp(BinaryOp):
-    """`lhs ** rhs`."""
+    """`lhs ** rhs`. A negative power of an integer is 0, unless that integer is 1 or -1."""
 
     name = "relay.power"
-    KINDS: ClassVar[str] = "f"
 
 
 @irdl_op_definition
@@ -232,6 +251,41 @@ class LogicalOrOp(BinaryOp):
 
     name = "relay.logical_or"
     KINDS: ClassVar[str] = "b"
+
+
+@irdl_op_definition
+class BitwiseAndOp(BitwiseOp):
+    """`lhs & rhs`."""
+
+    name = "relay.bitwise_and"
+
+
+@irdl_op_definition
+class BitwiseOrOp(BitwiseOp):
+    """`lhs | rhs`."""
+
+    name = "relay.bitwise_or"
+
+
+@irdl_op_definition
+class BitwiseXorOp(BitwiseOp):
+    """`lhs ^ rhs`."""
+
+    name = "relay.bitwise_xor"
+
+
+@irdl_op_definition
+class LeftShiftOp(BitwiseOp):
+    """`lhs << rhs`. A negative shift, like one beyond the width, moves every bit out."""
+
+    name = "relay.left_shift"
+
+
+@irdl_op_definition
+class RightShiftOp(BitwiseOp):
+    """`lhs >> rhs`, keeping the sign. A negative or too long shift moves every bit out."""
+
+    name = "relay.right_shift"
 
 
 @irdl_op_definition
@@ -280,7 +334,7 @@ class CastOp(ElementwiseOp):
     """Convert to the result's element type.
 
     Float to integer rounds towards zero and saturates, with NaN giving 0. Integer to integer
-    wraps. Anything to bool is `x != 0`.
+    wraps. Anything to a float rounds once, to nearest. Anything to bool is `x != 0`.
     """
 
     name = "relay.cast"
@@ -291,3 +345,22 @@ class CastOp(ElementwiseOp):
 
     def infer_type(self) -> TensorType:
         return self.type.with_shape(self.input_types[0].shape)
+
+
+@irdl_op_definition
+class ReinterpretOp(ElementwiseOp):
+    """The same bits, as the result's element type."""
+
+    name = "relay.reinterpret"
+    input = operand_def(TensorType)
+
+    def __init__(self, input: SSAValue, dtype: DTypeLike) -> None:
+        self._build([input], TensorType(tensor_type(input).shape, dtype))
+
+    def infer_type(self) -> TensorType:
+        (source,), dtype = self.input_types, self.type.dtype
+        require_kind(source, self.KINDS)
+        require_kind(self.type, self.KINDS)
+        same_width = source.dtype.itemsize == dtype.itemsize
+        require(same_width, f"{source.dtype} and {dtype} differ in width")
+        return self.type.with_shape(source.shape)

@@ -10,12 +10,12 @@ from typing import TypeAlias
 import numpy as np
 from xdsl.builder import Builder
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import FloatAttr, IndexType, IntegerAttr, IntegerType, f32, f64
+from xdsl.dialects.builtin import FloatAttr, IndexType, IntegerAttr, IntegerType, f16, f32, f64
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from stepwell.dialects import tir
-from stepwell.dialects.types import DType, lanes_of, scalar_type
+from stepwell.dialects.types import DType, lanes_of, scalar_type, with_lanes
 from stepwell.support.index import Index, variable
 
 BOOL = np.dtype(bool)
@@ -25,6 +25,9 @@ def number_attribute(number: float, dtype: DType) -> FloatAttr | IntegerAttr:
     type_ = scalar_type(dtype)
     if isinstance(type_, IntegerType):
         return IntegerAttr(int(number), type_, truncate_bits=True)
+    if type_ == f16:  # xDSL raises on a number that should round to infinity
+        with np.errstate(over="ignore"):
+            return FloatAttr(float(np.float16(number)), f16)
     return FloatAttr(float(number), f32 if dtype.itemsize == 4 else f64)
 
 
@@ -207,6 +210,12 @@ class Scalar:
             return Scalar(self.ops, self.value, dtype)
         unsigned = (dtype if self.dtype.kind == "f" else self.dtype).kind in "ub"
         return self.ops.emit(tir.CastOp(self.value, scalar_type(dtype), unsigned), dtype)
+
+    def reinterpret(self, dtype: DType) -> Scalar:
+        """The same bits, as a type of the same width."""
+        if (type_ := with_lanes(scalar_type(dtype), lanes_of(self.value.type))) == self.value.type:
+            return Scalar(self.ops, self.value, dtype)
+        return self.ops.emit(arith.BitcastOp(self.value, type_), dtype)
 
     def as_index(self) -> Index:
         cast = tir.CastOp(self.value, IndexType(), unsigned=self.dtype.kind in "ub")

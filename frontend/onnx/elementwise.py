@@ -4,11 +4,15 @@ import functools
 import math
 from collections.abc import Callable
 
+import numpy as np
+
 from stepwell.dialects import relay
 from stepwell.dialects.relay.builder import Operand, Tensor
-from stepwell.dialects.relay.elementwise import CosOp, SinOp
+from stepwell.dialects.relay.elementwise import CosOp, FmodOp, SinOp
+from stepwell.dialects.types import format_shape
 from stepwell.frontend.onnx.files import dtype_of
 from stepwell.frontend.onnx.node import Node, converts
+from stepwell.frontend.onnx.transcendental import expm1_below_one, log1p
 
 _SAME_IN_RELAY: dict[str, Callable[..., relay.RelayOp]] = {
     "Neg": relay.NegativeOp,
@@ -20,7 +24,6 @@ _SAME_IN_RELAY: dict[str, Callable[..., relay.RelayOp]] = {
     "Sqrt": relay.SqrtOp,
     "Tanh": relay.TanhOp,
     "Sigmoid": relay.SigmoidOp,
-    "Erf": relay.ErfOp,
     "Sin": SinOp,
     "Cos": CosOp,
     "Floor": relay.FloorOp,
@@ -85,25 +88,40 @@ def _sign(node: Node, x: Tensor) -> Tensor:
     return (x > 0).where(x.constant(1), (x < 0).where(x.constant(-1), x))
 
 
+@converts("Erf")
+def _erf(node: Node, x: Tensor) -> Tensor:
+    return _as_float(x).apply(relay.ErfOp).astype(x.dtype)
+
+
+def _as_float(x: Tensor) -> Tensor:
+    return x.astype("float64") if x.dtype.kind in "iu" else x
+
+
 @converts("Pow")
 def _pow(node: Node, x: Tensor, exponent: Tensor) -> Tensor:
-    constant = exponent.value.owner
-    if isinstance(constant, relay.ConstantOp) and constant.type.size == 1:
-        if (count := constant.array.item()) in (1, 2, 3, 4):
+    if (known := node.known(exponent) if exponent.type.size == 1 else None) is not None:
+        if (count := known.item()) in (1, 2, 3, 4):
             return functools.reduce(Tensor.__mul__, [x] * int(count)).with_rank(exponent.rank)
-    if x.dtype.kind != "f":
-        node.refuse("an integer can only be raised to a constant 1, 2, 3 or 4")
-    return x.apply(relay.PowerOp, exponent.astype(x.dtype))
+        if x.dtype.kind == "f" and abs(count) < 2**24 and count % 0.5 == 0:
+            exponent = exponent.astype(x.dtype)  # it is exact, so no wider type is needed
+    common = np.promote_types(x.dtype, exponent.dtype)
+    if "f" not in (x.dtype.kind, exponent.dtype.kind) and common.kind == "f":
+        common = np.dtype("int64")  # NumPy has no integer for int64 and uint64 together
+    return x.astype(common).apply(relay.PowerOp, exponent.astype(common)).astype(x.dtype)
 
 
 @converts("Mod")
 def _mod(node: Node, a: Tensor, b: Tensor) -> Tensor:
-    if a.dtype.kind == "f":
-        node.refuse("only integers are supported")
-    rest = a - a / b * b
-    if node.get("fmod"):
+    if (truncates := node.get("fmod")) not in (0, 1):
+        node.refuse(f"fmod must be 0 or 1, not {truncates}")
+    rest = a.apply(FmodOp, b) if a.dtype.kind == "f" else a - a / b * b
+    if truncates:
         return rest
-    return (b < 0).where(rest > 0, rest < 0).where(rest + b, rest)
+    floored = (b < 0).where(rest > 0, rest < 0).where(rest + b, rest)
+    if a.dtype.kind != "f":
+        return floored
+    zero = (b < 0).where(b.constant(-0.0), 0)
+    return rest.apply(relay.EqualOp, rest.constant(0)).where(zero, floored)
 
 
 @converts("Cast", "CastLike")
@@ -123,7 +141,8 @@ def _dropout(
 ) -> list[Tensor]:
     node.ignore("ratio", "seed")
     if training_mode and node.static(training_mode, "training_mode").any():
-        node.refuse("training mode is not supported; export the model for inference")
+        if ratio is None or node.static(ratio, "ratio").any():
+            node.refuse("training mode is not supported; export the model for inference")
     return [x, x.constant(1, bool if node.version >= 10 else x.dtype).broadcast_to(x.shape)]
 
 
@@ -153,16 +172,18 @@ def _thresholded_relu(node: Node, x: Tensor) -> Tensor:
     return (x > float(node.get("alpha"))).where(x, 0)
 
 
-def _exp_minus_one(x: Tensor) -> Tensor:
-    """Through tanh, which unlike `exp(x) - 1` keeps its precision near zero. For `x <= 0`."""
-    half = (x * 0.5).apply(relay.TanhOp)
-    return half * 2 / (x.constant(1) - half)
+@converts("Shrink")
+def _shrink(node: Node, x: Tensor) -> Tensor:
+    real, limit, bias = _as_float(x), float(node.get("lambd")), float(node.get("bias"))
+    moved = real if bias % 1 else x  # a whole bias keeps every digit of a long integer
+    shrunk = (real < -limit).where(moved + bias, (real > limit).where(moved - bias, 0))
+    return shrunk.astype(x.dtype)
 
 
 @converts("Elu", "Selu", "Celu")
 def _elu(node: Node, x: Tensor) -> Tensor:
     alpha: float = node.get("alpha")
-    result = (x < 0).where(_exp_minus_one(x / alpha if node.op_type == "Celu" else x) * alpha, x)
+    result = (x < 0).where(expm1_below_one(x / alpha if node.op_type == "Celu" else x) * alpha, x)
     return result * float(node.get("gamma")) if node.op_type == "Selu" else result
 
 
@@ -176,19 +197,32 @@ def _hard_swish(node: Node, x: Tensor) -> Tensor:
     return x * _clip(x * (1 / 6) + 0.5, 0, 1)
 
 
-@converts("Log1p")
-def _log1p(node: Node, x: Tensor) -> Tensor:
-    """`log(u) * x / (u - 1)` with `u = 1 + x` cancels the rounding of `u`."""
-    whole = x + 1
-    logarithm, step = whole.apply(relay.LogOp), whole - 1
-    corrected = step.apply(relay.EqualOp, x).where(logarithm, logarithm * (x / step))
-    return step.apply(relay.EqualOp, x.constant(0)).where(x, corrected)
+@converts("Swish")
+def _swish(node: Node, x: Tensor) -> Tensor:
+    scaled = x if (alpha := float(node.get("alpha"))) == 1 else x * alpha
+    return x * scaled.apply(relay.SigmoidOp)
+
+
+@converts("Gelu")
+def _gelu(node: Node, x: Tensor) -> Tensor:
+    if node.choice("approximate", ["none", "tanh"]) == "none":
+        curve = (x * math.sqrt(0.5)).apply(relay.ErfOp)
+    else:
+        curve = ((x + x * x * x * 0.044715) * math.sqrt(2 / math.pi)).apply(relay.TanhOp)
+    return x * 0.5 * (curve + 1)
+
+
+@converts("SwiGLU", "GeGLU")
+def _gated(node: Node, gate: Tensor, x: Tensor) -> Tensor:
+    if gate.shape != x.shape:
+        node.refuse(f"shapes {format_shape(gate.shape)} and {format_shape(x.shape)} must be equal")
+    return (_swish if node.op_type == "SwiGLU" else _gelu)(node, gate) * x
 
 
 @converts("Softplus")
 def _softplus(node: Node, x: Tensor) -> Tensor:
     # log(1 + exp(x)) overflows for large x, and rounds to 0 for very negative x.
-    return x.apply(relay.ReluOp) + _log1p(node, (-x.apply(relay.AbsOp)).apply(relay.ExpOp))
+    return x.apply(relay.ReluOp) + log1p((-x.apply(relay.AbsOp)).apply(relay.ExpOp))
 
 
 @converts("Softsign")

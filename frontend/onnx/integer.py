@@ -71,31 +71,39 @@ def _stated_settings(node: Node, x: Tensor, *settings: Tensor) -> list[Tensor]:
     if block == 0:
         return [along(node, setting, x, axis) for setting in settings]
     axis = node.axis(axis, x.rank)
-    blocked = (*x.dims[:axis], -(-x.dims[axis] // block), *x.dims[axis + 1 :])
+    if not isinstance(size := x.shape[axis], int):
+        node.refuse(f"axis {axis} is cut into blocks, so its size must be fixed, not {size}")
+    blocked = (*x.shape[:axis], -(-size // block), *x.shape[axis + 1 :])
     if any(setting.rank and setting.shape != blocked for setting in settings):
-        node.refuse(f"with blocks of {block}, scales and zero points must be {list(blocked)}")
-    blocks = node.constant(np.arange(x.dims[axis]) // block)
+        wanted = format_shape(blocked)
+        node.refuse(f"with blocks of {block}, scales and zero points must be {wanted}")
+    blocks = node.constant(np.arange(size) // block)
     return [s.apply(relay.TakeOp, blocks, axis) if s.rank else s for s in settings]
 
 
 @converts("QuantizeLinear")
 def _quantize_linear(node: Node, x: Tensor, scale: Tensor, zero: Tensor | None = None) -> Tensor:
     node.ignore("saturate")  # it concerns only 8-bit floats
-    if (precision := node.get("precision")) and dtype_of(precision) != "float32":
-        node.refuse(f"a precision of {dtype_of(precision)} is not supported; use float32")
+    precision = dtype_of(stated) if (stated := node.get("precision")) else scale.dtype
     dtype = dtype_of(stated) if (stated := node.get("output_dtype")) else None
     if zero and dtype not in (None, zero.dtype):
         node.refuse(f"output_dtype is {dtype}, but the zero point is {zero.dtype}")
     zero = zero or x.constant(0, "uint8" if dtype is None else dtype)
-    x = x.astype("float32") if x.dtype == "int32" else x
-    return x.apply(QuantizeLinearOp, *_stated_settings(node, x, scale, zero))
+    scale, zero = _stated_settings(node, x, scale, zero)
+    if precision == "float32":
+        return x.astype(precision).apply(QuantizeLinearOp, scale.astype(precision), zero)
+    precision = precision if precision.kind == "f" else np.dtype("float64")
+    whole = (x.astype(precision) / scale.astype(precision)).apply(relay.RoundOp).astype("float32")
+    return whole.apply(QuantizeLinearOp, whole.constant(1), zero)
 
 
 @converts("DequantizeLinear")
 def _dequantize_linear(node: Node, q: Tensor, scale: Tensor, zero: Tensor | None = None) -> Tensor:
-    if (stated := node.get("output_dtype")) and dtype_of(stated) != "float32":
-        node.refuse(f"an output_dtype of {dtype_of(stated)} is not supported; use float32")
-    return q.apply(DequantizeLinearOp, *_stated_settings(node, q, scale, zero or q.constant(0)))
+    dtype = dtype_of(stated) if (stated := node.get("output_dtype")) else scale.dtype
+    if dtype.name not in ("float16", "float32"):
+        node.refuse(f"gives float16 or float32, not {dtype}")
+    settings = _stated_settings(node, q, scale.astype("float32"), zero or q.constant(0))
+    return q.apply(DequantizeLinearOp, *settings).astype(dtype)
 
 
 @converts("DynamicQuantizeLinear")

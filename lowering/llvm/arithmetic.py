@@ -4,14 +4,16 @@ from collections.abc import Sequence
 
 from llvmlite import ir
 from xdsl.dialects import arith, math
-from xdsl.dialects.builtin import f32
+from xdsl.dialects.builtin import ModuleOp, f16
 from xdsl.ir import Operation
 
 from stepwell.dialects import tir
 from stepwell.dialects.locations import describe
+from stepwell.dialects.module import ancestors, target_of
 from stepwell.dialects.tir.builder import constant_of
 from stepwell.dialects.types import element_of, is_float, lanes_of
 from stepwell.lowering.llvm.dots import emit_dot
+from stepwell.lowering.llvm.halves import half_constant, narrow, widen
 from stepwell.lowering.llvm.values import (
     INT32,
     broadcast,
@@ -19,6 +21,7 @@ from stepwell.lowering.llvm.values import (
     call_intrinsic,
     lane_by_lane,
     llvm_type,
+    vector_of,
 )
 from stepwell.support.errors import IRError
 
@@ -66,21 +69,49 @@ _LIBM: dict[type[Operation], str] = {
     math.PowFOp: "pow",
 }
 _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<="}
+_ARITHMETIC = {*_INSTRUCTIONS, *_INTRINSICS, *_LIBM, tir.CmpOp, tir.CastOp} - {tir.SelectOp}
 
 
 def emit_arithmetic(
     builder: ir.IRBuilder, op: Operation, operands: Sequence[ir.Value]
 ) -> ir.Value | None:
     """The op's result, or None if it is not arithmetic that can be emitted."""
+    if type(op) in _ARITHMETIC and _involves_halves(op):
+        return _on_halves(builder, op, operands)
+    return _emit(builder, op, operands)
+
+
+def _involves_halves(op: Operation) -> bool:
+    return f16 in map(element_of, (*op.operand_types, *op.result_types))
+
+
+def _on_halves(builder: ir.IRBuilder, op: Operation, operands: Sequence[ir.Value]) -> ir.Value:
+    """Compute in float32, and round the result."""
+    target = target_of(next(parent for parent in ancestors(op) if isinstance(parent, ModuleOp)))
+    if element_of(op.operand_types[0]) == f16:
+        operands = [widen(builder, operand, target) for operand in operands]
+    if element_of(op.result_types[0]) != f16:
+        return _emit(builder, op, operands)
+    if not isinstance(op, tir.CastOp):
+        return narrow(builder, _emit(builder, op, operands), target)
+    if is_float(op.input.type):
+        return narrow(builder, operands[0], target)
+    # An integer that float32 must round is beyond float16 anyway, so this rounds only once.
+    single = vector_of(ir.FloatType(), lanes_of(op.result.type))
+    return narrow(builder, _cast(builder, op, operands[0], single), target)
+
+
+def _emit(builder: ir.IRBuilder, op: Operation, operands: Sequence[ir.Value]) -> ir.Value | None:
     if name := _INSTRUCTIONS.get(type(op)):
         return getattr(builder, name)(*operands)
     if name := _INTRINSICS.get(type(op)):
         return call_intrinsic(builder, name, operands)
     if name := _LIBM.get(type(op)):
-        single = element_of(op.result_types[0]) == f32
+        single = _width(operands[0].type) == 32
         return call_c(builder, op, name + "f" * single, operands[0].type, operands)
     if isinstance(op, arith.ConstantOp) and (number := constant_of(op.result)) is not None:
-        return ir.Constant(llvm_type(op.result.type), number)
+        type_ = op.result.type
+        return half_constant(number) if type_ == f16 else ir.Constant(llvm_type(type_), number)
     if isinstance(op, arith.BitcastOp):
         return builder.bitcast(operands[0], llvm_type(op.result.type))
     if isinstance(op, tir.BroadcastOp):
@@ -88,7 +119,7 @@ def emit_arithmetic(
     if isinstance(op, tir.CmpOp):
         return _compare(builder, op, operands)
     if isinstance(op, tir.CastOp):
-        return _cast(builder, op, operands[0])
+        return _cast(builder, op, operands[0], llvm_type(op.result.type))
     if isinstance(op, tir.DotOp):
         return emit_dot(builder, op, operands)
     return None
@@ -98,6 +129,8 @@ def call_c(
     builder: ir.IRBuilder, op: Operation, name: str, result: ir.Type, operands: Sequence[ir.Value]
 ) -> ir.Value:
     """Call a C function; on vectors, once for each lane."""
+    if isinstance(op, tir.CallExternOp) and _involves_halves(op):
+        raise IRError(f"{describe(op)}: {name} cannot take or give float16; cast to float32")
     if isinstance(result, ir.VectorType):
 
         def element(lane: int) -> ir.Value:
@@ -125,9 +158,8 @@ def _width(type_: ir.Type) -> int:
     return int(getattr(element, "width", 32 if element == ir.FloatType() else 64))
 
 
-def _cast(builder: ir.IRBuilder, op: tir.CastOp, value: ir.Value) -> ir.Value:
-    type_, unsigned = llvm_type(op.result.type), op.unsigned is not None
-    widens = _width(type_) > _width(value.type)
+def _cast(builder: ir.IRBuilder, op: tir.CastOp, value: ir.Value, type_: ir.Type) -> ir.Value:
+    unsigned, widens = op.unsigned is not None, _width(type_) > _width(value.type)
     if is_float(op.input.type) and is_float(op.result.type):
         return (builder.fpext if widens else builder.fptrunc)(value, type_)
     if is_float(op.input.type):

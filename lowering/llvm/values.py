@@ -15,6 +15,8 @@ from stepwell.support.index.expr import Atom, FloorDiv, Max, Min, Mod, Variable,
 
 POINTER = ir.PointerType()
 BIT, BYTE, INT32, INDEX = (ir.IntType(width) for width in (1, 8, 32, 64))
+HALF = ir.IntType(16)
+"""A float16 is kept as its bits; `halves.py` says why."""
 
 
 def vector_of(element: ir.Type, lanes: int | None) -> ir.Type:
@@ -29,6 +31,7 @@ def llvm_type(type_: Attribute) -> ir.Type:
         return vector_of(ir.IntType(element.bitwidth), lanes_of(type_))
     known: dict[Attribute, ir.Type] = {
         builtin.IndexType(): INDEX,
+        builtin.f16: HALF,
         builtin.f32: ir.FloatType(),
         builtin.f64: ir.DoubleType(),
     }

@@ -3,10 +3,22 @@
 import operator
 from collections.abc import Callable
 
+import numpy as np
 from xdsl.dialects import math
 
 from stepwell.dialects import relay, tir
-from stepwell.dialects.relay.elementwise import CosOp, SinOp
+from stepwell.dialects.relay.elementwise import (
+    AtanOp,
+    BitwiseAndOp,
+    BitwiseOrOp,
+    BitwiseXorOp,
+    CosOp,
+    FmodOp,
+    LeftShiftOp,
+    ReinterpretOp,
+    RightShiftOp,
+    SinOp,
+)
 from stepwell.dialects.tir.builder import Scalar
 from stepwell.lowering.operators.stages import Stages, Tensor, defines
 
@@ -15,9 +27,28 @@ def _abs(x: Scalar) -> Scalar:
     return x.apply(math.AbsFOp) if x.dtype.kind == "f" else (x < 0).select(-x, x)
 
 
-def _from_libm(name: str, x: Scalar) -> Scalar:
-    symbol = name + "f" * (x.dtype == "float32")
-    return x.ops.emit(tir.CallExternOp(symbol, [x.value], [x.value.type]), x.dtype)
+def _from_libm(name: str, x: Scalar, *others: Scalar) -> Scalar:
+    symbol, values = name + "f" * (x.dtype == "float32"), [a.value for a in (x, *others)]
+    return x.ops.emit(tir.CallExternOp(symbol, values, [x.value.type]), x.dtype)
+
+
+def _power(base: Scalar, exponent: Scalar) -> Scalar:
+    if base.dtype.kind == "f":
+        return base.apply(math.PowFOp, exponent)
+    result, square = base.like(1), base
+    for bit in range(base.dtype.itemsize * 8 - (base.dtype.kind == "i")):
+        square = square * square if bit else square
+        result = (exponent & 1 << bit).equals(0).select(result, result * square)
+    if base.dtype.kind == "u":
+        return result
+    return ((exponent < 0) & _abs(base).differs(1)).select(base.like(0), result)
+
+
+def _shift(x: Scalar, places: Scalar, shift: Callable[[Scalar, Scalar | int], Scalar]) -> Scalar:
+    """The machine's shift is undefined beyond the width, so that takes two."""
+    most, unsigned = x.dtype.itemsize * 8 - 1, places.astype(np.dtype(f"u{x.dtype.itemsize}"))
+    shifted = shift(x, unsigned.minimum(most))
+    return (unsigned > most).select(shift(shifted, 1), shifted)
 
 
 _ELEMENTS: dict[type[relay.RelayOp], Callable[..., Scalar]] = {
@@ -34,6 +65,7 @@ _ELEMENTS: dict[type[relay.RelayOp], Callable[..., Scalar]] = {
     relay.ErfOp: lambda x: x.apply(math.ErfOp),
     SinOp: lambda x: _from_libm("sin", x),
     CosOp: lambda x: _from_libm("cos", x),
+    AtanOp: lambda x: _from_libm("atan", x),
     relay.FloorOp: lambda x: x.apply(math.FloorOp),
     relay.CeilOp: lambda x: x.apply(math.CeilOp),
     relay.RoundOp: lambda x: x.apply(math.RoundEvenOp),
@@ -41,11 +73,17 @@ _ELEMENTS: dict[type[relay.RelayOp], Callable[..., Scalar]] = {
     relay.SubtractOp: operator.sub,
     relay.MultiplyOp: operator.mul,
     relay.DivideOp: operator.truediv,
-    relay.PowerOp: lambda x, y: x.apply(math.PowFOp, y),
+    FmodOp: lambda x, y: _from_libm("fmod", x, y),
+    relay.PowerOp: _power,
     relay.MaximumOp: Scalar.maximum,
     relay.MinimumOp: Scalar.minimum,
     relay.LogicalAndOp: operator.and_,
     relay.LogicalOrOp: operator.or_,
+    BitwiseAndOp: operator.and_,
+    BitwiseOrOp: operator.or_,
+    BitwiseXorOp: operator.xor,
+    LeftShiftOp: lambda x, places: _shift(x, places, operator.lshift),
+    RightShiftOp: lambda x, places: _shift(x, places, operator.rshift),
     relay.EqualOp: Scalar.equals,
     relay.LessOp: operator.lt,
     relay.LessEqualOp: operator.le,
@@ -61,6 +99,11 @@ def _elementwise(stages: Stages, op: relay.RelayOp, *inputs: Tensor) -> Tensor:
 @defines(relay.CastOp)
 def _cast(stages: Stages, op: relay.CastOp, x: Tensor) -> Tensor:
     return stages.define(op, lambda at: x[at].astype(op.type.dtype))
+
+
+@defines(ReinterpretOp)
+def _reinterpret(stages: Stages, op: ReinterpretOp, x: Tensor) -> Tensor:
+    return stages.define(op, lambda at: x[at].reinterpret(op.type.dtype))
 
 
 @defines(relay.ConstantOp)

@@ -1,7 +1,7 @@
 """Expand float32 `exp`, `log`, `tanh` and `erf` into arithmetic that vectorises.
 
 Each is within 4 units in the last place, and treats infinities, NaN and subnormals as libm does.
-float64 keeps libm's own. The polynomials are interpolated at Chebyshev nodes, which comes within a
+Other widths use libm's. The polynomials are interpolated at Chebyshev nodes, which comes within a
 small factor of the best possible error.
 """
 
@@ -21,7 +21,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 
 from stepwell.dialects import tir
 from stepwell.dialects.tir.builder import Scalar, ScalarBuilder, constant_of
-from stepwell.dialects.types import DType, element_of, lanes_of, scalar_type, with_lanes
+from stepwell.dialects.types import element_of
 from stepwell.passes.rewriting import rewrite
 
 _FLOAT, _INT = np.dtype("float32"), np.dtype("int32")
@@ -38,11 +38,6 @@ def _polynomial(
     fit = np.polynomial.Chebyshev.interpolate(np.vectorize(function), degree, [low, high])
     *lower, leading = map(float, fit.convert(kind=np.polynomial.Polynomial).coef.real)
     return functools.reduce(lambda p, c: p.apply(tir.MulAddOp, x, c), lower[::-1], x.like(leading))
-
-
-def _bitcast(x: Scalar, dtype: DType) -> Scalar:
-    type_ = with_lanes(scalar_type(dtype), lanes_of(x.value.type))
-    return x.ops.emit(arith.BitcastOp(x.value, type_), dtype)
 
 
 def _bits(number: float) -> int:
@@ -63,21 +58,21 @@ def _exp(x: Scalar) -> Scalar:
     x = _at_most(_at_least(x, -104), 89)
     rounder = 1.5 * 2**_MANTISSA_BITS  # adding this leaves a whole number in the low bits
     shifted = x.apply(tir.MulAddOp, 1 / math.log(2), rounder)
-    n, power = shifted - rounder, _bitcast(shifted, _INT) - _bits(rounder)
+    n, power = shifted - rounder, shifted.reinterpret(_INT) - _bits(rounder)
     r = n.apply(tir.MulAddOp, -_LN2_LOW, n.apply(tir.MulAddOp, -_LN2_HIGH, x))
     result = _polynomial(r, lambda t: math.expm1(t) / t, 5, -0.35, 0.35).apply(tir.MulAddOp, r, 1)
     half = power >> 1  # scaling in two steps reaches both infinity and the subnormals
     for part in (half, power - half):
-        result *= _bitcast((part + _EXPONENT_BIAS) << _MANTISSA_BITS, _FLOAT)
+        result *= ((part + _EXPONENT_BIAS) << _MANTISSA_BITS).reinterpret(_FLOAT)
     return result
 
 
 def _log(x: Scalar) -> Scalar:
     """`n * ln 2 + 2 * atanh((m - 1) / (m + 1))`, with `x == m * 2**n` and `m` near 1."""
     subnormal = x < 2.0 ** (1 - _EXPONENT_BIAS)
-    bits = _bitcast(subnormal.select(x * 2.0**_MANTISSA_BITS, x), _INT)
+    bits = subnormal.select(x * 2.0**_MANTISSA_BITS, x).reinterpret(_INT)
     power = (bits - _bits(math.sqrt(0.5))) >> _MANTISSA_BITS
-    m = _bitcast(bits - (power << _MANTISSA_BITS), _FLOAT)
+    m = (bits - (power << _MANTISSA_BITS)).reinterpret(_FLOAT)
     n = subnormal.select(power - _MANTISSA_BITS, power).astype(_FLOAT)
     s = (m - 1) / (m + 1)
     series = _polynomial(s * s, lambda t: 2 * math.atanh(t**0.5) / t**0.5, 3, 0, 0.03) * s
@@ -127,7 +122,7 @@ class ExpandExtreme(RewritePattern):
     ) -> None:
         ops = ScalarBuilder(rewriter)
         operands = (op.rhs, op.lhs) if constant_of(op.lhs) is not None else (op.lhs, op.rhs)
-        dtype = _FLOAT if element_of(op.result.type) == f32 else np.dtype("float64")
+        dtype = np.dtype(str(element_of(op.result.type)).replace("f", "float"))
         a, b = (Scalar(ops, operand, dtype) for operand in operands)
         result = (a < b if isinstance(op, arith.MaximumfOp) else b < a).select(b, a)
         if (constant := constant_of(b.value)) is None or math.isnan(constant):

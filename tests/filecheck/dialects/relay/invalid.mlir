@@ -618,8 +618,8 @@ func.func private @sum(%a: !relay.tensor<(N)xf32>, %b: !relay.tensor<(N)xf32>) -
 
 // -----
 
-// CHECK: element type f16 is not supported
-func.func @f(%x: !relay.tensor<2xf16>) {
+// CHECK: element type bf16 is not supported
+func.func @f(%x: !relay.tensor<2xbf16>) {
   func.return
 }
 

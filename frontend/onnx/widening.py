@@ -1,0 +1,69 @@
+"""A node on float16 computes in float32, and rounds its outputs once.
+
+So a converter may compose Relay ops, and make constants such as a count or an epsilon, without
+thought for float16's range and precision.
+"""
+
+import functools
+from collections.abc import Sequence
+
+import onnx
+from onnx.defs import OpSchema
+
+from stepwell.dialects import relay
+from stepwell.dialects.relay.builder import Tensor
+from stepwell.dialects.types import FLOAT16, DType, computing_dtype
+from stepwell.frontend.onnx.node import CONVERTERS, Converter, Node
+from stepwell.support.packages import import_files
+
+_INTERPOLATING = ("Col2Im", "GridSample", "Resize", "Upsample")
+"""They compute, though their schemas admit strings."""
+_WITH_OWN_RULES = ("Dropout", "QuantizeLinear")
+
+
+def _computes(schema: OpSchema) -> bool:
+    """An operator that takes strings only moves elements. Others choose their output's type."""
+    moves = any("tensor(string)" in formal.types for formal in schema.inputs)
+    given = {formal.type_str for formal in schema.inputs}
+    chooses = any("tensor(float16)" in f.types and f.type_str not in given for f in schema.outputs)
+    return schema.name in _INTERPOLATING or not (moves or chooses or schema.name in _WITH_OWN_RULES)
+
+
+def _type_variable(formals: Sequence[OpSchema.FormalParameter], position: int) -> str:
+    return formals[min(position, len(formals) - 1)].type_str  # the last may be variadic
+
+
+def _widen(node: Node, x: Tensor) -> Tensor:
+    if x.dtype == FLOAT16 and isinstance(constant := x.value.owner, relay.ConstantOp):
+        return node.constant(constant.array.astype(computing_dtype(x.dtype)))
+    return x.astype(computing_dtype(x.dtype))
+
+
+def widened(op_type: str, converter: Converter) -> Converter:
+    @functools.wraps(converter)
+    def convert(node: Node, *inputs: Tensor | None) -> Tensor | Sequence[Tensor]:
+        halves = any(x is not None and x.dtype == FLOAT16 for x in inputs)
+        if not (halves and onnx.defs.has(op_type)):
+            return converter(node, *inputs)
+        if not _computes(schema := onnx.defs.get_schema(op_type)):
+            return converter(node, *inputs)
+        bound: dict[str, DType] = {}
+        for k, dtype in ((k, x.dtype) for k, x in enumerate(inputs) if x is not None):
+            if (first := bound.setdefault(_type_variable(schema.inputs, k), dtype)) != dtype:
+                node.refuse(f"operands must have one element type, not {first} and {dtype}")
+
+        def narrow(k: int, y: Tensor) -> Tensor:
+            is_half = bound.get(_type_variable(schema.outputs, k), y.dtype) == FLOAT16
+            return y.astype(FLOAT16) if is_half else y
+
+        outputs = converter(node, *(x and _widen(node, x) for x in inputs))
+        if isinstance(outputs, Tensor):
+            return narrow(0, outputs)
+        return [y and narrow(k, y) for k, y in enumerate(outputs)]
+
+    return convert
+
+
+import_files(__package__)  # so that every converter is registered, whatever its file's name
+for _op_type, _by_version in CONVERTERS.items():
+    _by_version.update({since: widened(_op_type, c) for since, c in _by_version.items()})
