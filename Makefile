@@ -1,11 +1,12 @@
 # Every target sets up what it needs in .venv. `make PYTHON=python3.12 ...` chooses the interpreter.
 PYTHON ?= python3
 VENV ?= .venv
+FRAMEWORKS_VENV ?= .venv-frameworks
 BIN := $(VENV)/bin
 PACKAGES := dialects frontend lowering passes reference runtime simulator support targets tools tuning
 INSTALLED := build/installed
 
-.PHONY: demo test lint lit pytest wheel sweep bench bench-matmul bench-vta docs format clean
+.PHONY: demo test lint lit pytest wheel sweep conformance frameworks bench bench-matmul bench-vta docs format clean
 
 demo: $(VENV)/demo.stamp
 	$(BIN)/python -m examples.classify
@@ -33,6 +34,14 @@ wheel: $(VENV)/test.stamp
 sweep: $(VENV)/test.stamp
 	$(BIN)/pytest -q -n auto -m sweep
 
+conformance: $(VENV)/test.stamp
+	$(BIN)/python -m tests.conformance $(ARGS)
+
+# PyTorch and TensorFlow take gigabytes, and would constrain the versions that the other tests get.
+frameworks:
+	$(MAKE) VENV=$(FRAMEWORKS_VENV) $(FRAMEWORKS_VENV)/test-frameworks.stamp
+	$(FRAMEWORKS_VENV)/bin/pytest -q tests/frameworks/test_*.py
+
 # Without its dependencies, OpenVINO comes without its telemetry package.
 bench: $(VENV)/bench.stamp
 	$(BIN)/python -m pip install --quiet --no-deps openvino==2026.5.1
@@ -54,7 +63,7 @@ format: $(VENV)/test.stamp
 	$(BIN)/ruff format .
 
 clean:
-	rm -rf build $(VENV) *.egg-info
+	rm -rf build $(VENV) $(FRAMEWORKS_VENV) *.egg-info
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Stepwell needs Python 3.11 or newer; try make PYTHON=python3.11")'

@@ -16,6 +16,7 @@ from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLit
 from stepwell.dialects import relay, te, tir, vta
 from stepwell.dialects.module import FORMAT, FORMAT_VERSION, new_module
 from stepwell.support.errors import IRError, suggest
+from stepwell.support.limits import MAX_REGION_NESTING
 
 DIALECTS = (
     builtin.Builtin,
@@ -94,7 +95,10 @@ def parse_module(
     except ParseError as error:
         raise IRError(_point_at(error, text, name, first_line)) from None
     except RecursionError:
-        raise IRError(f"{name}: the text is nested too deeply to parse") from None
+        raise IRError(
+            f"{name}: the text is nested too deeply to parse; regions may nest "
+            f"{MAX_REGION_NESTING} deep"
+        ) from None
     except DiagnosticException as error:
         raise IRError(f"{name}: {error}") from None
     version = module.attributes.get(FORMAT)

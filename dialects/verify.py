@@ -9,11 +9,13 @@ from xdsl.traits import IsolatedFromAbove
 from xdsl.utils.exceptions import DiagnosticException
 
 from stepwell.dialects import relay, te, tir
+from stepwell.dialects.limits import check_limits
 from stepwell.dialects.locations import describe
 from stepwell.support.errors import IRError, ScheduleError
 
 
 def verify_module(module: ModuleOp) -> None:
+    check_limits(module)  # first, since the rest recurses
     _verify(module, set())
     _verify_params(module)
 

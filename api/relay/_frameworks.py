@@ -9,12 +9,16 @@ import operator
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import onnx
 
 from stepwell._ir_module import IRModule, weight_names
+from stepwell.dialects.relay import TensorType
+from stepwell.dialects.types import ELEMENT_TYPES
 from stepwell.frontend.onnx import OnnxWeights, import_model
+from stepwell.frontend.onnx.files import dtype_of
+from stepwell.frontend.onnx.limits import check_inputs
 from stepwell.runtime.ndarray import NDArray
 from stepwell.support.errors import InputError, ModelError, StepwellError, suggest
 
@@ -56,28 +60,35 @@ def _imported(model: onnx.ModelProto, shapes: Shapes) -> Imported:
     return IRModule(module, arrays), {name: NDArray(array.copy()) for name, array in arrays.items()}
 
 
-class _Input(NamedTuple):
-    name: str
-    shape: list[int]
-    dtype: str
-
-
-def _read_input_info(info: Any, default_dtype: str) -> _Input:
+def _read_input_info(info: Any) -> tuple[str, list[int], str | None]:
     try:
         name, shape = info
-        typed = len(shape) == 2 and isinstance(shape[1], str)
-        shape, dtype = shape if typed else (shape, default_dtype)
+        shape, dtype = shape if len(shape) == 2 and isinstance(shape[1], str) else (shape, None)
         if isinstance(name, str) and min(sizes := list(map(operator.index, shape)), default=0) >= 0:
-            return _Input(name, sizes, dtype)
+            return name, sizes, dtype
     except (TypeError, ValueError):
         pass
     raise InputError(f"input_infos must list (name, shape) or (name, (shape, dtype)), not {info!r}")
 
 
-def _example(torch: Any, given: _Input) -> Any:
-    if not isinstance(dtype := getattr(torch, given.dtype, None), torch.dtype):
-        raise InputError(f"input '{given.name}': PyTorch has no element type '{given.dtype}'")
-    return torch.zeros(given.shape, dtype=dtype)
+def _example(torch: Any, name: str, shape: Sequence[int], dtype: str) -> Any:
+    if dtype not in (known := [supported.name for supported in ELEMENT_TYPES]):
+        raise InputError(
+            f"input '{name}': element type '{dtype}' is not supported" + suggest(dtype, known)
+        )
+    check_inputs({name: TensorType(shape, dtype)})
+    return torch.zeros(tuple(shape), dtype=getattr(torch, dtype))
+
+
+def _check_program_inputs(model: onnx.ModelProto, dtypes: Sequence[str | None]) -> None:
+    if dtypes and len(dtypes) != len(model.graph.input):
+        raise InputError(
+            f"input_infos lists {len(dtypes)} inputs, but the program takes "
+            f"{len(model.graph.input)}"
+        )
+    for info, dtype in zip(model.graph.input, dtypes, strict=False):
+        if dtype and dtype != (own := dtype_of(info.type.tensor_type.elem_type).name):
+            raise InputError(f"the program's input '{info.name}' is {own}, not {dtype}")
 
 
 @contextmanager
@@ -117,14 +128,15 @@ def from_pytorch(
         )
     if export_renamed_c_graph_path is not None:
         raise StepwellError("export_renamed_c_graph_path is not supported; use mod.save(path)")
-    inputs = [_read_input_info(info, default_dtype) for info in input_infos or ()]
-    if len(shapes := {given.name: given.shape for given in inputs}) != len(inputs):
+    inputs = list(map(_read_input_info, input_infos or ()))
+    if len(shapes := {name: shape for name, shape, _ in inputs}) != len(inputs):
         raise InputError("input_infos gives two inputs one name")
     torch, _ = _require("pytorch", "torch", "onnxscript")
     options = {"input_names": list(shapes) or None, "opset_version": _OPSET, "verbose": False}
     with _exporting("torch.onnx.export"):
         if isinstance(script_module, torch.export.ExportedProgram):
             model = torch.onnx.export(script_module, **options).model_proto
+            _check_program_inputs(model, [dtype for _, _, dtype in inputs])
         elif not isinstance(script_module, torch.nn.Module):
             raise ModelError(
                 "expected a torch.nn.Module or a torch.export.ExportedProgram, "
@@ -133,7 +145,7 @@ def from_pytorch(
         elif input_infos is None:
             raise InputError('a module needs input_infos, such as [("image", (1, 3, 224, 224))]')
         else:
-            examples = tuple(_example(torch, given) for given in inputs)
+            examples = tuple(_example(torch, n, s, dtype or default_dtype) for n, s, dtype in inputs)
             with _evaluating(torch, script_module):
                 if isinstance(script_module, torch.jit.ScriptModule):  # only the older one reads it
                     content = io.BytesIO()

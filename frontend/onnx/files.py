@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -10,8 +10,10 @@ from google.protobuf.message import DecodeError
 from onnx import numpy_helper
 
 from stepwell.dialects.types import ELEMENT_TYPES, Array, DType
+from stepwell.frontend.onnx.external_data import ExternalData, is_external, tensors_in
 from stepwell.support.errors import ModelError
 from stepwell.support.files import PathLike, read_bytes
+from stepwell.support.limits import MAX_GRAPH_NESTING
 
 _IMPOSTORS = {
     b"version https://git-lfs": "is a Git LFS pointer, not the model; fetch it with `git lfs pull`",
@@ -36,7 +38,12 @@ def parse_model(content: bytes, name: str) -> onnx.ModelProto:
     try:
         model.ParseFromString(content)
         whole = model.HasField("graph") and bool(model.opset_import)
-    except DecodeError:
+    except DecodeError as error:
+        if "depth" in str(error).lower():
+            raise ModelError(
+                f"'{name}' is nested too deeply to parse; subgraphs may nest "
+                f"{MAX_GRAPH_NESTING} deep"
+            ) from None
         whole = False
     if whole:
         return model
@@ -53,7 +60,7 @@ def dtype_of(code: int) -> DType:
     if dtype not in ELEMENT_TYPES:
         raise ModelError(
             f"element type {onnx.TensorProto.DataType.Name(code).lower()} is not supported; "
-            "use float32, float64, bool or an integer type of 8 to 64 bits"
+            "use float16, float32, float64, bool or an integer type of 8 to 64 bits"
         )
     return dtype
 
@@ -63,23 +70,46 @@ def subgraph_prefix(outer: str, node: onnx.NodeProto, attribute: str) -> str:
     return f"{outer}{next(filter(None, node.output), '')}:{attribute}:"
 
 
+def _is_tensor_constant(node: onnx.NodeProto) -> bool:
+    standard = node.op_type == "Constant" and node.domain in ("", "ai.onnx")
+    return standard and len(node.output) == 1 and [a.name for a in node.attribute] == ["value"]
+
+
 class OnnxWeights(Mapping[str, Array]):
-    """A model's initializers and tensor constants by name, each read when asked for."""
+    """A model's initializers and tensor constants by name, each read when asked for.
 
-    def __init__(self, model: onnx.ModelProto, folder: Path | None) -> None:
-        self._folder = folder
+    `path` is the model's file, if it has one. Every external tensor is checked to lie beside it.
+    Those in attributes, subgraphs and functions are also read into `model` at once, since onnx
+    would look for them in the current folder.
+    """
+
+    def __init__(self, model: onnx.ModelProto, path: Path | None) -> None:
+        self._external = ExternalData(path)
         self.tensors: dict[str, onnx.TensorProto] = {}
-        self._add(model.graph, "")
+        pending = [(model.graph, "")]
+        while pending:
+            pending += self._add(*pending.pop())
 
-    def _add(self, graph: onnx.GraphProto, prefix: str) -> None:
+        graph = model.graph
+        constants = [node for node in graph.node if _is_tensor_constant(node)]
+        for name, tensor in tensors_in([*graph.initializer, *constants]):
+            if is_external(tensor):
+                self._external.check(name, tensor)
+        others = [node for node in graph.node if not _is_tensor_constant(node)]
+        for name, tensor in tensors_in([*others, *model.functions]):
+            if is_external(tensor):
+                tensor.raw_data = self._read(name, tensor).tobytes()
+                tensor.ClearField("data_location")
+
+    def _add(self, graph: onnx.GraphProto, prefix: str) -> Iterator[tuple[onnx.GraphProto, str]]:
+        """Yields its subgraphs."""
         self.tensors |= {f"{prefix}{tensor.name}": tensor for tensor in graph.initializer}
         for node in graph.node:
-            if node.op_type == "Constant" and node.domain in ("", "ai.onnx") and node.output:
-                if [attribute.name for attribute in node.attribute] == ["value"]:
-                    self.tensors[f"{prefix}{node.output[0]}"] = node.attribute[0].t
+            if _is_tensor_constant(node):
+                self.tensors[f"{prefix}{node.output[0]}"] = node.attribute[0].t
             for attribute in node.attribute:
                 if attribute.type == onnx.AttributeProto.GRAPH:
-                    self._add(attribute.g, subgraph_prefix(prefix, node, attribute.name))
+                    yield attribute.g, subgraph_prefix(prefix, node, attribute.name)
 
     def __len__(self) -> int:
         return len(self.tensors)
@@ -91,35 +121,23 @@ class OnnxWeights(Mapping[str, Array]):
         return name in self.tensors
 
     def __getitem__(self, name: str) -> Array:
-        tensor = self.tensors[name]
+        return self._read(name, self.tensors[name])
+
+    def locate(self, name: str) -> tuple[Path, int] | None:
+        """The file and offset of an external tensor, checked to hold it; None for any other."""
+        return self._locate(name, self.tensors[name])
+
+    def _locate(self, name: str, tensor: onnx.TensorProto) -> tuple[Path, int] | None:
+        if not is_external(tensor):
+            return None
+        size = math.prod(tensor.dims) * dtype_of(tensor.data_type).itemsize
+        return self._external.locate(name, tensor, size)
+
+    def _read(self, name: str, tensor: onnx.TensorProto) -> Array:
         try:
-            if (place := self.locate(name)) is None:
+            if (place := self._locate(name, tensor)) is None:
                 return numpy_helper.to_array(tensor)
             dtype, count = dtype_of(tensor.data_type), math.prod(tensor.dims)
             return np.fromfile(place[0], dtype, count, offset=place[1]).reshape(tensor.dims)
         except (ValueError, TypeError, OSError) as error:
             raise ModelError(f"tensor '{name}' is damaged: {error}") from None
-
-    def locate(self, name: str) -> tuple[Path, int] | None:
-        """The file and offset of an external tensor, checked to hold it; None for any other."""
-        tensor = self.tensors[name]
-        if tensor.data_location != onnx.TensorProto.EXTERNAL:
-            return None
-        entries = {entry.key: entry.value for entry in tensor.external_data}
-        location = PurePosixPath(entries.get("location", ""))
-        where = f"tensor '{name}' is stored in the external data file '{location}'"
-        if self._folder is None:
-            raise ModelError(f"{where}, which was not loaded; give the model's path instead")
-        if location.is_absolute() or ".." in location.parts:
-            raise ModelError(f"{where}, which is outside the model's folder")
-        path, offset = self._folder / location, entries.get("offset", "0")
-        if not path.is_file():
-            raise ModelError(f"{where}, which is missing; put it in '{self._folder}'")
-        size = math.prod(tensor.dims) * dtype_of(tensor.data_type).itemsize
-        if not offset.isdecimal() or entries.get("length", str(size)) != str(size):
-            raise ModelError(f"{where}, but its offset or length there is not valid")
-        if (present := path.stat().st_size) < int(offset) + size:
-            raise ModelError(
-                f"{where}, which is truncated: {present} of {int(offset) + size} bytes"
-            )
-        return path, int(offset)

@@ -1,17 +1,17 @@
-"""Small transformers from both of PyTorch's exporters. It needs `torch` and `onnxscript`."""
+"""Small transformers from both of PyTorch's exporters."""
 
 import math
 
 import onnx
 import pytest
+import torch
+from torch import nn
+from torch.nn import functional
 
 from tests.harness import assert_match, imported, run_compiled
 from tests.transformers import kernel_ops
 
-pytestmark = [pytest.mark.sweep, pytest.mark.filterwarnings("ignore")]
-torch = pytest.importorskip("torch")
-pytest.importorskip("onnxscript")
-nn, functional = torch.nn, torch.nn.functional
+pytestmark = pytest.mark.filterwarnings("ignore")
 
 WIDTH, HEADS, TOKENS, VOCABULARY = 48, 3, 19, 50
 HEAD = WIDTH // HEADS

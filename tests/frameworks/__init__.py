@@ -1,0 +1,1 @@
+"""Tests that need PyTorch and TensorFlow, which `make frameworks` installs."""
