@@ -29,7 +29,7 @@ def load_onnx(path: PathLike, shapes: Shapes) -> tuple[ModuleOp, Weights]:
 
     model = parse_model(content.result(), str(path))
     del content
-    weights = onnx.OnnxWeights(model, Path(path).absolute().parent)
+    weights = onnx.OnnxWeights(model, Path(path))
     module = onnx.import_model(model, weights, shapes)
     module.attributes[WEIGHTS] = StringAttr(os.path.abspath(path))
     return module, weights
@@ -82,4 +82,4 @@ def _named_weights(module: ModuleOp) -> Weights:
             raise ModelError(f"cannot read the weights in '{path}': {error}") from None
     from stepwell.frontend import onnx
 
-    return onnx.OnnxWeights(onnx.load_model(path), path.parent)
+    return onnx.OnnxWeights(onnx.load_model(path), path)

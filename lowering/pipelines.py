@@ -12,6 +12,7 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from stepwell.dialects import relay, te, tir, vta
+from stepwell.dialects.limits import check_limits
 from stepwell.dialects.module import PARAMS, TARGET, functions, public_functions, target_of
 from stepwell.dialects.text import default_context, print_module
 from stepwell.dialects.verify import verify_module
@@ -323,6 +324,7 @@ class Descent:
     """A module on its way down from whatever level it is at. It is lowered in place."""
 
     def __init__(self, module: ModuleOp, options: Options, level: Level | None = None) -> None:
+        check_limits(module)
         self.module, self.options = module, options.for_module(module)
         self.level, self._original = level or level_of(module), module.clone()
         if (target := self.options.target) is not None:

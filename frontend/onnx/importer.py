@@ -15,6 +15,7 @@ from xdsl.rewriter import InsertPoint
 from xdsl.utils.exceptions import VerifyException
 
 from stepwell.dialects import locations, relay
+from stepwell.dialects.limits import SizeCheck
 from stepwell.dialects.module import (
     ENTRY,
     INPUTS,
@@ -30,6 +31,7 @@ from stepwell.frontend.onnx import graph as graph_checks
 from stepwell.frontend.onnx.files import OnnxWeights, dtype_of, subgraph_prefix
 from stepwell.frontend.onnx.functions import LocalFunctions, find_schema, function_body
 from stepwell.frontend.onnx.inputs import input_types
+from stepwell.frontend.onnx.limits import check_expansion, check_inputs
 from stepwell.frontend.onnx.node import Node, find_converter
 from stepwell.frontend.onnx.scope import Scope
 from stepwell.frontend.onnx.values import Values
@@ -53,6 +55,7 @@ def import_model(
     depends on inputs, their `samples` are read, and the module is right only for those values.
     """
     graph, opset = model.graph, graph_checks.opset_of(model)
+    check_expansion(model)
     graph_checks.check_names(graph)
     if not graph.output:
         raise ModelError("the model has no outputs")
@@ -61,6 +64,7 @@ def import_model(
     local_functions = LocalFunctions(model)
     graph_checks.check_operators(nodes, opset, local_functions)
     types = input_types(inputs, shapes, dynamic)
+    check_inputs(types)
 
     block = Block(arg_types=types.values())
     values = Values(weights, dict(zip(block.args, types, strict=True)), samples)
@@ -101,6 +105,7 @@ class _Importer(Scope):
         self.values, self._weights, self._local_functions = values, weights, local_functions
         self._frame, self._node = _Frame(self.builder_in(block), opset), onnx.NodeProto()
         self._location: LocationAttr = UnknownLoc()
+        self._check_size = SizeCheck(ModelError)
         self._symbols = {s for arg in block.args for s in relay.tensor_type(arg).symbols}
 
     @property
@@ -112,6 +117,7 @@ class _Importer(Scope):
 
     def _locate(self, op: Operation) -> None:
         op.location = self._location
+        self._check_size(op)
 
     def fresh_symbol(self, stem: str) -> str:
         return fresh_name(stem, self._symbols)

@@ -16,6 +16,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from stepwell.dialects import relay, tir, vta
+from stepwell.dialects.limits import check_arena
 from stepwell.dialects.locations import describe
 from stepwell.dialects.module import PARAMS, functions, is_private, target_of
 from stepwell.dialects.tir.memory import users_of
@@ -37,6 +38,7 @@ class _Arena:
         """Reserve memory for `op`, and return where it ends."""
         self.places.append((op, offset, type_))
         end = offset + align(type_.static_bytes, self.alignment)
+        check_arena(op, end)
         self.size = max(self.size, end)
         return end
 
