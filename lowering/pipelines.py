@@ -51,6 +51,7 @@ from stepwell.passes.relay.recognize_attention import RecognizeAttentionPass
 from stepwell.passes.relay.recognize_gelu import RecognizeGeluPass
 from stepwell.passes.relay.recognize_norms import RecognizeNormsPass
 from stepwell.passes.relay.simplify_inference import SimplifyInferencePass
+from stepwell.passes.relay.sink_transposes import SinkTransposesPass
 from stepwell.passes.relay.use_winograd import UseWinogradPass
 from stepwell.passes.relay.weight_values import WeightReadingPass
 from stepwell.passes.relay.widen_halves import WidenHalvesPass
@@ -115,6 +116,7 @@ _TO_LAYERS = [
     Step(SimplifyInferencePass()),
     Step(FoldConstantsPass(), 1),
     Step(CsePass(), 1),
+    Step(SinkTransposesPass(), 1),  # they would part pads and scales from their convolutions
     Step(FoldPadsPass(), 1),
     Step(FoldScalesPass(), 3),  # before layouts, which would hide the channels
     Step(ExpandConvTransposePass(), 2),

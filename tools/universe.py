@@ -36,6 +36,7 @@ PASS_NAMES = (
     "relay-recognize-norms",
     "relay-simplify-inference",
     "relay-sink-dequantize",
+    "relay-sink-transposes",
     "relay-to-te",
     "relay-use-winograd",
     "relay-widen-halves",
