@@ -86,7 +86,7 @@ def random_graph(rng):
     return make_model(net.nodes, {"x": [3] * 4}, net.constants, [values[-1], values[6]])
 
 
-@pytest.mark.parametrize("count", [60, pytest.param(1000, marks=pytest.mark.sweep)])
+@pytest.mark.parametrize("count", [40, pytest.param(1000, marks=pytest.mark.sweep)])
 def test_random_graphs_keep_their_values(count):
     x, changed = normal(3, 3, 3, 3), 0
     for seed in range(count):

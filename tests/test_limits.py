@@ -120,11 +120,11 @@ def test_workspace():
         build(module, weights, Options("llvm", 1))
 
 
-def test_workspace_of_a_tensor_expression():
+def test_a_huge_stage_of_a_tensor_expression():
     a = te.placeholder((1,), name="a")
     spread = te.compute((HUGE,), lambda i: a[0] + i.astype("float32"), name="spread")
     last = te.compute((2,), lambda i: spread[i * (HUGE - 1)], name="last")
-    with pytest.raises(stepwell.IRError, match=r"workspace .* is 32 GiB"):
+    with pytest.raises(stepwell.IRError, match=r"te.compute: .* the limit is 16 GiB"):
         stepwell.build(te.create_schedule(last.op), [a, last])
 
 

@@ -145,7 +145,9 @@ def from_pytorch(
         elif input_infos is None:
             raise InputError('a module needs input_infos, such as [("image", (1, 3, 224, 224))]')
         else:
-            examples = tuple(_example(torch, n, s, dtype or default_dtype) for n, s, dtype in inputs)
+            examples = tuple(
+                _example(torch, n, s, dtype or default_dtype) for n, s, dtype in inputs
+            )
             with _evaluating(torch, script_module):
                 if isinstance(script_module, torch.jit.ScriptModule):  # only the older one reads it
                     content = io.BytesIO()
