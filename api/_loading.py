@@ -21,7 +21,7 @@ from stepwell.support.files import PathLike, read_bytes
 Shapes = Mapping[str, Sequence[int]]
 
 
-def load_onnx(path: PathLike, shapes: Shapes) -> tuple[ModuleOp, Weights]:
+def load_onnx(path: PathLike, shapes: Shapes, dynamic: bool = False) -> tuple[ModuleOp, Weights]:
     with ThreadPoolExecutor(1) as reader:  # reading takes as long as importing onnx
         content = reader.submit(read_bytes, path, ModelError)
         from stepwell.frontend import onnx
@@ -30,7 +30,7 @@ def load_onnx(path: PathLike, shapes: Shapes) -> tuple[ModuleOp, Weights]:
     model = parse_model(content.result(), str(path))
     del content
     weights = onnx.OnnxWeights(model, Path(path))
-    module = onnx.import_model(model, weights, shapes)
+    module = onnx.import_model(model, weights, shapes, dynamic=dynamic)
     module.attributes[WEIGHTS] = StringAttr(os.path.abspath(path))
     return module, weights
 
@@ -54,9 +54,11 @@ def load_text(
     return module
 
 
-def load_model(path: PathLike, shapes: Shapes) -> tuple[ModuleOp, Weights]:
+def load_model(path: PathLike, shapes: Shapes, dynamic: bool = False) -> tuple[ModuleOp, Weights]:
     if Path(path).suffix.lower() != ".mlir":
-        return load_onnx(path, shapes)
+        return load_onnx(path, shapes, dynamic)
+    if dynamic:
+        raise InputError(f"'{path}' is IR, whose symbols always stay; leave out --dynamic")
     if shapes:
         raise InputError(
             f"'{path}' is IR, whose shapes are already fixed; leave out --input-shapes"

@@ -13,6 +13,9 @@ from stepwell.support.index import Index, format_condition, format_index, maximu
 LANE = "lane"
 """In the indices of a vector op, the symbol for the position within the vector."""
 
+RESERVED_WORDS = (LANE, "min", "max", "floordiv", "mod", "and", "true", "false")
+"""No size symbol can have these names."""
+
 _PLACEHOLDER = "\0"
 
 

@@ -12,6 +12,7 @@ from stepwell.support.tables import format_table
 from stepwell.tools.console import parse_input_shapes
 from stepwell.tools.options import (
     add_build_arguments,
+    add_dynamic,
     add_list,
     add_printing_arguments,
     options_from,
@@ -24,6 +25,7 @@ SUMMARY = "compile an ONNX model, or IR at any level, to an archive"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_build_arguments(parser)
+    add_dynamic(parser)
     parser.add_argument(
         "-o", "--output", default="module.tar", help="the archive (default: %(default)s)"
     )
@@ -62,7 +64,8 @@ def execute(arguments: argparse.Namespace) -> None:
         raise StepwellError(
             "--kernel filters --dump-code, --print-ir-before and --print-ir-after; add one"
         )
-    module, weights = load_model(arguments.file, parse_input_shapes(arguments.input_shapes))
+    shapes = parse_input_shapes(arguments.input_shapes)
+    module, weights = load_model(arguments.file, shapes, arguments.dynamic)
     refuse_overwriting(arguments.output, string_attribute(module, WEIGHTS))
     dumper.check_reachable(module, f"'{arguments.file}'")
     options = with_quantization(options, arguments, module)

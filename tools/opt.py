@@ -47,7 +47,7 @@ from stepwell.tools.console import (
     parse_input_shapes,
     report_errors,
 )
-from stepwell.tools.options import add_printing_arguments, printer_from
+from stepwell.tools.options import add_dynamic, add_printing_arguments, printer_from
 
 _SEPARATOR = "// -----"
 
@@ -83,6 +83,7 @@ def _parser() -> ArgumentParser:
     )
     parser.add_argument("-o", "--output-file", help="default: standard output")
     add_input_shapes(parser)
+    add_dynamic(parser)
     add_printing_arguments(parser)
     for flag, text in (
         ("--print-debuginfo", "print locations, such as the ONNX node of each op"),
@@ -116,8 +117,10 @@ def _parse_passes(text: str, known: dict[str, Callable[[], type[ModulePass]]]) -
 def _loaders(arguments: argparse.Namespace, context: Context) -> Iterator[Callable[[], ModuleOp]]:
     shapes, path = parse_input_shapes(arguments.input_shapes), arguments.file
     if Path(path).suffix.lower() == ".onnx":
-        yield lambda: load_onnx(path, shapes)[0]
+        yield lambda: load_onnx(path, shapes, arguments.dynamic)[0]
         return
+    if arguments.dynamic:
+        raise InputError("--dynamic is for ONNX models; the symbols in IR always stay")
     if shapes:
         raise InputError("--input-shapes is for ONNX models; the shapes in IR are already fixed")
     name = "<stdin>" if path == "-" else path

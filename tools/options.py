@@ -21,6 +21,12 @@ def add_list(parser: argparse.ArgumentParser, flag: str, item: str, text: str) -
     )
 
 
+def add_dynamic(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--dynamic", action="store_true", help="keep open sizes symbolic, to serve any of them"
+    )
+
+
 def add_build_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
     parser.add_argument(

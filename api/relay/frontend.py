@@ -24,8 +24,11 @@ def from_onnx(
     dtype: str | Mapping[str, str] = "float32",
     *,
     freeze_params: bool = True,
+    dynamic: bool = False,
 ) -> tuple[IRModule, dict[str, NDArray]]:
     """Import an ONNX model, or the file of one. `shape` gives inputs' shapes by name.
+
+    With `dynamic`, the sizes that it leaves open stay symbols, and one build serves them all.
 
     Inputs have the element types that the model declares. As in TVM, a single `dtype` is only a
     default for those that declare none, and a mapping must agree with the model.
@@ -37,10 +40,10 @@ def from_onnx(
         raise InputError(f"shape must map input names to shapes, but is {shape!r}")
     weights: Weights
     if isinstance(model, str | os.PathLike):
-        module, weights = load_onnx(model, shape or {})
+        module, weights = load_onnx(model, shape or {}, dynamic)
     elif isinstance(model, onnx.ModelProto):
         weights = OnnxWeights(model, None)
-        module = import_model(model, weights, shape or {})
+        module = import_model(model, weights, shape or {}, dynamic=dynamic)
     else:
         raise ModelError(f"expected an onnx.ModelProto or a path, not {type(model).__name__}")
     main = entry_of(module)

@@ -1,13 +1,14 @@
 """The converter for Einsum: transposes around one batched matrix product for each operand."""
 
-import math
 import re
 from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from stepwell.dialects import relay
 from stepwell.dialects.relay.builder import Tensor
+from stepwell.frontend.onnx.agreement import agreeing
 from stepwell.frontend.onnx.node import Node, converts
+from stepwell.support.index import Index, product
 
 
 class _Term(NamedTuple):
@@ -15,8 +16,8 @@ class _Term(NamedTuple):
     labels: list[str]
     """One for each axis. Those that `...` stands for are numbers, counted back from its end."""
 
-    def sizes(self, labels: Sequence[str]) -> list[int]:
-        return [self.tensor.dims[self.labels.index(label)] for label in labels]
+    def sizes(self, labels: Sequence[str]) -> list[Index]:
+        return [self.tensor.shape[self.labels.index(label)] for label in labels]
 
     def arranged(self, labels: Sequence[str]) -> Tensor:
         return self.tensor.transpose([self.labels.index(label) for label in labels])
@@ -49,15 +50,15 @@ def _multiply(a: _Term, b: _Term, wanted: set[str]) -> _Term:
     columns = [label for label in b.labels if label not in a.labels]
 
     def matrices(term: _Term, down: list[str], across: list[str]) -> Tensor:
-        shape = [*term.sizes(batch), math.prod(term.sizes(down)), math.prod(term.sizes(across))]
+        shape = [*term.sizes(batch), product(term.sizes(down)), product(term.sizes(across))]
         return term.arranged(batch + down + across).reshape(shape)
 
     if a.sizes(summed) != b.sizes(summed):
         label = next(label for label in summed if a.sizes([label]) != b.sizes([label]))
         raise ValueError(f"the sizes of {label if label.isalpha() else '...'} differ")
-    product = matrices(a, rows, summed).apply(relay.MatmulOp, matrices(b, summed, columns))
-    shape = [*product.shape[:-2], *a.sizes(rows), *b.sizes(columns)]
-    return _Term(product.reshape(shape), batch + rows + columns)
+    result = matrices(a, rows, summed).apply(relay.MatmulOp, matrices(b, summed, columns))
+    shape = [*result.shape[:-2], *a.sizes(rows), *b.sizes(columns)]
+    return _Term(result.reshape(shape), batch + rows + columns)
 
 
 @converts("Einsum")
@@ -69,6 +70,8 @@ def _einsum(node: Node, *inputs: Tensor) -> Tensor:
     terms = [_Term(x, _labels(node, texts[k], unnamed[k])) for k, x in enumerate(inputs)]
     if any(len(term.labels) != term.tensor.rank for term in terms):
         node.refuse(f"'{left}' does not label each axis of the inputs")
+    labels = [term.labels for term in terms]
+    terms = list(map(_Term, agreeing(node, inputs, labels), labels))
     if not arrow:
         right = "..." + "".join(sorted(c for c in left if c.isalpha() and left.count(c) == 1))
     output = _labels(node, right, max(unnamed))

@@ -1,14 +1,18 @@
-"""Giving each input of a model a fixed shape."""
+"""Giving each input of a model a shape, of numbers or of symbols."""
 
 import operator
+import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import onnx
 
+from stepwell.dialects.index_syntax import RESERVED_WORDS
+from stepwell.dialects.module import fresh_name
 from stepwell.dialects.relay import TensorType
 from stepwell.frontend.onnx.files import dtype_of
 from stepwell.support.errors import InputError, ModelError, StepwellWarning, suggest
+from stepwell.support.index import Index, variable
 
 Dimension = int | str
 """A size, or the name of a symbolic one."""
@@ -34,23 +38,48 @@ def input_types(
             known = [symbols.get(dimension, dimension) for dimension in dimensions or ()]
             shapes[name] = ["..."] if dimensions is None else known
 
+    if dynamic and all(name in given or declared[name] is not None for name in declared):
+        symbolic = _with_symbols({name: shapes[name] for name in declared})
+        return {info.name: _input_type(info, symbolic[info.name]) for info in inputs}
     others = {d for shape in shapes.values() for d in shape[1:] if _is_named(d)} | {"..."}
     batched = [n for n, s in shapes.items() if s and isinstance(s[0], str) and s[0] not in others]
-    for name in batched:
+    for name in () if dynamic else batched:
         shapes[name][0] = 1
     flag = '--input-shapes "' + " ".join(f"{n}:{_format(shapes[n])}" for n in declared) + '"'
     for name, dimensions in shapes.items():
-        if unbound := [d for d in dimensions if isinstance(d, str)]:
+        unbound = [d for d in dimensions if isinstance(d, str)]
+        if unbound and (declared[name] is None or not dynamic):
             what = "shape" if declared[name] is None else "size for " + ", ".join(unbound)
             raise InputError(
                 f"input '{name}' has no fixed {what}; pass {flag} with the numbers filled in "
                 "(from Python, the shape argument)"
+                + ", or --dynamic to serve every size"
+                * (declared[name] is not None)
             )
     if batched:
         listed = ", ".join(f"'{name}'" for name in batched)
         message = f"the batch size of {listed} is not fixed, so it is 1; to choose, pass {flag}"
         warnings.warn(message, StepwellWarning, stacklevel=4)
-    return {info.name: _input_type(info, shapes[info.name]) for info in inputs}
+    return {info.name: _input_type(info, map(int, shapes[info.name])) for info in inputs}
+
+
+def _with_symbols(shapes: Mapping[str, Sequence[Dimension]]) -> dict[str, list[Index]]:
+    """A name is only a name, even "past + 1". Each unnamed dimension is a symbol of its own."""
+    taken, symbols = set(RESERVED_WORDS), dict[str, Index]()
+
+    def size_of(dimension: Dimension, otherwise: str) -> Index:
+        if isinstance(dimension, int):
+            return dimension
+        if dimension in symbols:
+            return symbols[dimension]
+        words = re.findall(r"\w+", dimension if _is_named(dimension) else otherwise, re.ASCII)
+        symbol = variable(fresh_name(re.sub(r"^(?=\d|$)", "n", "_".join(words)), taken))
+        return symbols.setdefault(dimension, symbol) if _is_named(dimension) else symbol
+
+    return {
+        name: [size_of(dimension, f"{name}_{axis}") for axis, dimension in enumerate(shape)]
+        for name, shape in shapes.items()
+    }
 
 
 def _is_named(dimension: Dimension) -> bool:
@@ -90,8 +119,8 @@ def _checked_shape(name: str, sizes: Sequence[int], declared: list[Dimension] | 
     return shape
 
 
-def _input_type(info: onnx.ValueInfoProto, shape: Sequence[Dimension]) -> TensorType:
+def _input_type(info: onnx.ValueInfoProto, shape: Iterable[Index]) -> TensorType:
     try:
-        return TensorType(map(int, shape), dtype_of(info.type.tensor_type.elem_type))
+        return TensorType(shape, dtype_of(info.type.tensor_type.elem_type))
     except ModelError as error:
         raise ModelError(f"input '{info.name}': {error}") from None

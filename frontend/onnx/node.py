@@ -1,15 +1,23 @@
 """What a converter sees of an ONNX node, and the table of converters."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeAlias, TypeVar
 
+import numpy as np
 import onnx
+from xdsl.ir import Block
 
 from stepwell.dialects import relay
 from stepwell.dialects.relay.builder import Tensor
+from stepwell.dialects.relay.requirements import RequireOp
+from stepwell.dialects.relay.sizes import SizesOp
 from stepwell.dialects.types import Array
 from stepwell.frontend.onnx.scope import Scope
+from stepwell.frontend.onnx.size_arithmetic import as_tensor, depends_on_data, is_small_integer
 from stepwell.support.errors import ModelError
+from stepwell.support.index import Expr, Facts, Index
+from stepwell.support.index.cases import proves_by_cases, simplify_by_cases
 
 
 class Node:
@@ -64,6 +72,54 @@ class Node:
             self.refuse(f"'{name}' must hold integers, not {tensor.dtype}")
         return [int(number) for number in self.static(tensor, name).ravel()]
 
+    def sizes(self, name: str, tensor: Tensor | None) -> list[Index]:
+        """Like `integers`, with symbols. What is computed from data must go through `bound`."""
+        if tensor is None or tensor.dtype.kind not in "iu":
+            return [*(self.integers(name, tensor) or [])]
+        if tensor.type.symbols:
+            self.refuse(f"'{name}' must have a fixed length, not {tensor.type.size}")
+        return self.scope.values.assumed_sizes.elements_of(tensor.value)
+
+    def extents(self, name: str, tensor: Tensor | None) -> list[Index]:
+        """A list of sizes that are ready for a shape."""
+        extents = list(map(self.bound, self.sizes(name, tensor)))
+        self.require([e for e in extents if isinstance(e, Expr)], f"'{name}' has a negative size")
+        return extents
+
+    @property
+    def _block(self) -> Block:
+        return self.scope.builder.insertion_point.block
+
+    def proves(self, condition: Index) -> bool:
+        """Whether `condition >= 0` in any run that gets here."""
+        return proves_by_cases(self.scope.values.facts_in(self._block), condition)
+
+    def simplify(self, size: Index) -> Index:
+        return simplify_by_cases(self.scope.values.facts_in(self._block), size)
+
+    def bound(self, size: Index) -> Index:
+        """`size`, or if it depends on data a new symbol, which fails the run if it is negative."""
+        if not depends_on_data(size := self.simplify(size)):
+            return size
+        if (key := (self._block, size)) not in self.scope.values.bound:
+            count = as_tensor(size, self.constant(np.zeros((), np.int64)))
+            self.scope.values.bound[key] = self.scope.bind_size(count, "size")
+        return self.scope.values.bound[key]
+
+    def require(self, conditions: Sequence[Index], message: str) -> None:
+        """Each must be at least 0. What cannot be told now is checked by every run."""
+        if any(Facts().decide(condition) is False for condition in conditions):
+            self.refuse(message)
+        if unproven := [c for c in dict.fromkeys(conditions) if not self.proves(c)]:
+            self.scope.builder.insert(RequireOp(unproven, message))
+            self.scope.values.learn(self._block, unproven)
+
+    def tensor_of(self, sizes: Sequence[Index], shape: Sequence[int]) -> Tensor:
+        """An i64 tensor, which is a constant unless a size has symbols."""
+        if all(isinstance(size, int) for size in sizes):
+            return self.constant(np.array(sizes, np.int64).reshape(shape))
+        return Tensor.of(self.scope.builder, SizesOp(sizes, shape))
+
     def axis(self, axis: int, rank: int) -> int:
         if not -rank <= axis < rank:
             self.refuse(f"axis {axis} does not exist in a tensor of rank {rank}")
@@ -87,6 +143,8 @@ Converter: TypeAlias = Callable[..., Tensor | Sequence[Tensor]]
 
 ConverterT = TypeVar("ConverterT", bound=Converter)
 CONVERTERS: dict[str, dict[int, Converter]] = {}
+PreparerT = TypeVar("PreparerT", bound=Callable[..., Sequence[Tensor]])
+_PREPARERS: dict[str, Callable[..., Sequence[Tensor]]] = {}
 FOREIGN_SCHEMAS: dict[tuple[str, str], onnx.defs.OpSchema] = {}
 """By domain and name, those of the operators from outside the standard that have converters."""
 
@@ -102,6 +160,42 @@ def converts(*op_types: str, since: int = 1) -> Callable[[ConverterT], Converter
     return register
 
 
+def prepares(*op_types: str) -> Callable[[PreparerT], PreparerT]:
+    """Register what makes the inputs' symbolic shapes agree, before the converter sees them."""
+
+    def register(preparer: PreparerT) -> PreparerT:
+        _PREPARERS.update(dict.fromkeys(op_types, preparer))
+        return preparer
+
+    return register
+
+
 def find_converter(op_type: str, opset: int) -> Converter | None:
     by_version = CONVERTERS.get(op_type, {})
-    return by_version.get(max((since for since in by_version if since <= opset), default=0))
+    found = by_version.get(max((since for since in by_version if since <= opset), default=0))
+    return found and functools.partial(_convert, found)
+
+
+def _convert(converter: Converter, node: Node, *inputs: Tensor | None) -> Sequence[Tensor]:
+    if node.op_type in _PREPARERS and any(x.type.symbols for x in inputs if x):
+        inputs = tuple(_PREPARERS[node.op_type](node, *inputs))
+    result = converter(node, *inputs)
+    outputs = [result] if isinstance(result, Tensor) else result
+    if any(_lists_sizes(x) for x in inputs if x):
+        return [_folded(node, output) for output in outputs]
+    return outputs
+
+
+def _lists_sizes(x: Tensor) -> bool:
+    op = x.value.owner
+    return isinstance(op.input.owner if isinstance(op, relay.CastOp) else op, SizesOp)
+
+
+def _folded(node: Node, x: Tensor) -> Tensor:
+    """Arithmetic on shapes is done at once, so that a fixed size among them is a constant."""
+    if not is_small_integer(x.type) or _lists_sizes(x):
+        return x
+    sizes = node.scope.values.known_sizes.elements_of(x.value)
+    if depends_on_data(*sizes) or any(abs(s) >= 2**63 for s in sizes if isinstance(s, int)):
+        return x
+    return node.tensor_of(sizes, x.dims).astype(x.dtype)

@@ -3,7 +3,6 @@
 They write plain arithmetic, as older exporters do, so that one set of passes recognises both.
 """
 
-import numpy as np
 from onnx import TensorProto
 
 from stepwell.dialects import relay
@@ -42,16 +41,12 @@ def _rms_norm(node: Node, x: Tensor, scale: Tensor) -> Tensor:
     return (x / _root_mean_square(node, x, axes)).astype(scale.dtype) * scale
 
 
-def _positions(node: Node, count: int) -> Tensor:
-    return node.constant(np.arange(count, dtype=np.int64))
-
-
 @converts("Trilu")
 def _trilu(node: Node, x: Tensor, k: Tensor | None = None) -> Tensor:
     if x.rank < 2:
         node.refuse(f"needs at least two axes, not {format_shape(x.shape)}")
-    *_, rows, columns = x.dims
-    diagonals = _positions(node, columns) - _positions(node, rows).reshape((rows, 1))
+    *_, rows, columns = x.shape
+    diagonals = x.iota(columns) - x.iota(rows).reshape((rows, 1))
     edge = k.reshape(()) if k else diagonals.constant(0)
     dropped = diagonals < edge if node.get("upper") else diagonals > edge
     return dropped.where(x.constant(0), x)
@@ -61,8 +56,8 @@ def _trilu(node: Node, x: Tensor, k: Tensor | None = None) -> Tensor:
 def _cumulative_sum(node: Node, x: Tensor, along: Tensor) -> Tensor:
     """Each element is a masked sum of its whole axis. Models use it to number a few tokens."""
     axis = node.axis(node.static(along, "axis").item(), x.rank)
-    before, size, after = x.dims[:axis], x.dims[axis], x.dims[axis + 1 :]
-    term = _positions(node, size).reshape((size, *[1] * len(after)))
+    before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    term = x.iota(size).reshape((size, *[1] * len(after)))
     total = term.reshape((size, 1, *[1] * len(after)))
     earlier, later = (total, term) if node.get("reverse") else (term, total)
     included = earlier.apply(relay.LessOp if node.get("exclusive") else relay.LessEqualOp, later)

@@ -84,8 +84,10 @@ def load(
     path: PathLike,
     model_format: str | None = None,
     shape_dict: Mapping[str, Sequence[int]] | None = None,
+    *,
+    dynamic: bool = False,
 ) -> TVMCModel:
-    """Import an ONNX model, or IR text from an .mlir file."""
+    """Import an ONNX model, or IR text from an .mlir file. `dynamic` keeps open sizes symbolic."""
     from stepwell._ir_module import IRModule
     from stepwell._loading import load_model, load_onnx
 
@@ -95,7 +97,7 @@ def load(
         )
     if shape_dict is not None and not isinstance(shape_dict, Mapping):
         raise InputError(f"shape_dict must map input names to shapes, but is {shape_dict!r}")
-    module, weights = (load_onnx if model_format else load_model)(path, shape_dict or {})
+    module, weights = (load_onnx if model_format else load_model)(path, shape_dict or {}, dynamic)
     model = TVMCModel(IRModule(module, dict(weights)))
     model._source = path
     return model
