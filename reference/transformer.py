@@ -39,7 +39,7 @@ def _attend(op: transformer.AttendOp, scores: Array, values: Array) -> Any:
     rows = widened(scores).swapaxes(-1, -2)
     powers = np.exp(rows - rows.max(-1, keepdims=True, initial=-np.inf))
     total = powers.sum(-1, keepdims=True)
-    result = powers @ widened(values) / total
+    result = powers @ widened(values) / (total if rows.shape[-1] else 1)
     if op.nan_to_zero:
         result = np.where(np.isnan(total), 0, result)
     return result.transpose(op.axes.data)

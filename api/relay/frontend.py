@@ -11,11 +11,12 @@ from stepwell.dialects.module import INPUTS, entry_of, names_attribute
 from stepwell.dialects.relay import tensor_type
 from stepwell.frontend.onnx import OnnxWeights, import_model
 from stepwell.reference import Weights
+from stepwell.relay._frameworks import from_pytorch, from_tensorflow
 from stepwell.runtime.ndarray import NDArray
 from stepwell.support.errors import InputError, ModelError
 from stepwell.support.files import PathLike
 
-__all__ = ["from_onnx"]
+__all__ = ["from_onnx", "from_pytorch", "from_tensorflow"]
 
 
 def from_onnx(

@@ -61,10 +61,11 @@ def agreeing(
     return [with_sizes(node, x, dict(enumerate(s))) for x, s in zip(tensors, shapes, strict=True)]
 
 
-@prepares(
-    *["Add", "Sub", "Mul", "Div", "Pow", "Mod", "Sum", "Mean", "Max", "Min", "PRelu", "Where", "And", "Or", "Xor", "Equal", "Less"],
-    *["LessOrEqual", "Greater", "GreaterOrEqual", "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor"],
-)
+_BROADCASTING = """Add Sub Mul Div Pow Mod Sum Mean Max Min PRelu Where And Or Xor Equal Less
+LessOrEqual Greater GreaterOrEqual BitShift BitwiseAnd BitwiseOr BitwiseXor"""
+
+
+@prepares(*_BROADCASTING.split())
 def broadcasting(node: Node, *inputs: Tensor) -> list[Tensor]:
     return agreeing(node, inputs, [range(-x.rank, 0) for x in inputs])
 

@@ -1,18 +1,20 @@
 """What a converter sees of an ONNX node, and the table of converters."""
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeAlias, TypeVar
 
 import numpy as np
 import onnx
-from xdsl.ir import Block
+from xdsl.ir import Block, Operation
+from xdsl.rewriter import InsertPoint
 
 from stepwell.dialects import relay
 from stepwell.dialects.relay.builder import Tensor
 from stepwell.dialects.relay.requirements import RequireOp
 from stepwell.dialects.relay.sizes import SizesOp
-from stepwell.dialects.types import Array
+from stepwell.dialects.types import Array, format_shape
 from stepwell.frontend.onnx.scope import Scope
 from stepwell.frontend.onnx.size_arithmetic import as_tensor, depends_on_data, is_small_integer
 from stepwell.support.errors import ModelError
@@ -87,32 +89,35 @@ class Node:
         return extents
 
     @property
-    def _block(self) -> Block:
+    def block(self) -> Block:
         return self.scope.builder.insertion_point.block
 
     def proves(self, condition: Index) -> bool:
         """Whether `condition >= 0` in any run that gets here."""
-        return proves_by_cases(self.scope.values.facts_in(self._block), condition)
+        return proves_by_cases(self.scope.values.facts_in(self.block), condition)
 
     def simplify(self, size: Index) -> Index:
-        return simplify_by_cases(self.scope.values.facts_in(self._block), size)
+        return simplify_by_cases(self.scope.values.facts_in(self.block), size)
 
     def bound(self, size: Index) -> Index:
         """`size`, or if it depends on data a new symbol, which fails the run if it is negative."""
         if not depends_on_data(size := self.simplify(size)):
             return size
-        if (key := (self._block, size)) not in self.scope.values.bound:
+        if (key := (self.block, size)) not in self.scope.values.bound:
             count = as_tensor(size, self.constant(np.zeros((), np.int64)))
             self.scope.values.bound[key] = self.scope.bind_size(count, "size")
         return self.scope.values.bound[key]
 
-    def require(self, conditions: Sequence[Index], message: str) -> None:
+    def require(
+        self, conditions: Sequence[Index], message: str, before: Operation | None = None
+    ) -> None:
         """Each must be at least 0. What cannot be told now is checked by every run."""
         if any(Facts().decide(condition) is False for condition in conditions):
             self.refuse(message)
         if unproven := [c for c in dict.fromkeys(conditions) if not self.proves(c)]:
-            self.scope.builder.insert(RequireOp(unproven, message))
-            self.scope.values.learn(self._block, unproven)
+            place = None if before is None else InsertPoint.before(before)
+            self.scope.builder.insert(RequireOp(unproven, message), place)
+            self.scope.values.learn(self.block, unproven)
 
     def tensor_of(self, sizes: Sequence[Index], shape: Sequence[int]) -> Tensor:
         """An i64 tensor, which is a constant unless a size has symbols."""
@@ -179,11 +184,22 @@ def find_converter(op_type: str, opset: int) -> Converter | None:
 def _convert(converter: Converter, node: Node, *inputs: Tensor | None) -> Sequence[Tensor]:
     if node.op_type in _PREPARERS and any(x.type.symbols for x in inputs if x):
         inputs = tuple(_PREPARERS[node.op_type](node, *inputs))
+    earlier = node.block.last_op
     result = converter(node, *inputs)
+    _require_windows_fit(node, earlier)
     outputs = [result] if isinstance(result, Tensor) else result
     if any(_lists_sizes(x) for x in inputs if x):
         return [_folded(node, output) for output in outputs]
     return outputs
+
+
+def _require_windows_fit(node: Node, earlier: Operation | None) -> None:
+    """An image smaller than a window would give a negative size."""
+    added = itertools.takewhile(lambda op: op is not earlier, reversed(node.block.ops))
+    for op in [op for op in added if isinstance(op, relay.WindowOp)]:
+        sizes = [size - 1 for size in op.type.shape[2:] if isinstance(size, Expr)]
+        shape = format_shape(op.input_types[0].shape)
+        node.require(sizes, f"its window does not fit in an input of {shape}", before=op)
 
 
 def _lists_sizes(x: Tensor) -> bool:

@@ -82,7 +82,13 @@ def _attend(stages: Stages, op: AttendOp, scores: Tensor, values: Tensor) -> Ten
 
     powers = stages.compute("exp", panels.shape, power, PanelTag.PANELS)
     total = _over_keys(stages, "total", powers, SUM)
-    scale = stages.compute("scale", total.shape, lambda at: 1 / total[at], PanelTag.PANELS)
+    keys, queries = scores.shape[-2:]
+
+    def inverse(at: Point) -> Scalar:
+        """Without keys, every average is 0."""
+        return stages.when([keys - 1], lambda: 1 / total[at], lambda: total[at])
+
+    scale = stages.compute("scale", total.shape, inverse, PanelTag.PANELS)
 
     def term(at: Point, key: Point) -> Scalar:
         *batch, panel, lane, column = at
@@ -97,7 +103,6 @@ def _attend(stages: Stages, op: AttendOp, scores: Tensor, values: Tensor) -> Ten
         *batch, query, column = (at[op.axes.data.index(axis)] for axis in range(len(at)))
         return averages[*batch, query // width, query % width, column]
 
-    keys, queries = scores.shape[-2:]
     shape = [*panels.shape[:-2], minimum(width, queries), values.shape[-1]]
     weighted = stages.reduce("weighted", shape, [keys], term, tag=PanelTag.WEIGHTED_VALUES)
     averages = stages.compute("average", shape, average, PanelTag.PANELS)

@@ -10,9 +10,10 @@ from xdsl.ir import Operation, SSAValue
 
 from stepwell.dialects import te
 from stepwell.dialects.locations import hint_name
-from stepwell.support.index import Index, ceildiv, product
+from stepwell.support.index import Index, ceildiv, product, substitute, variables_of
 
 OpT = TypeVar("OpT", bound=Operation)
+_LARGE = 1024
 
 
 @dataclass(frozen=True)
@@ -26,9 +27,17 @@ class Loop:
         """The extent for cost estimates, which take a symbolic one to be large."""
         return estimate(self.extent)
 
+    @property
+    def batch_size(self) -> int:
+        """The same for a batch. A symbolic one is often 1, and threads must be busy even then."""
+        return self.extent if isinstance(self.extent, int) else 1
+
 
 def estimate(extent: Index) -> int:
-    return extent if isinstance(extent, int) else 1024
+    if isinstance(extent, int):
+        return extent
+    guess = substitute(extent, dict.fromkeys(variables_of(extent), _LARGE))
+    return guess if isinstance(guess, int) and guess > 1 else _LARGE
 
 
 class Stage:

@@ -67,7 +67,7 @@ def schedule_dense(kernel: func.FuncOp, schedule: te.ScheduleOp, target: CpuTarg
     output.unroll(tile_rows, tile_blocks)
     output.vectorize(lanes)
     # A task is a whole panel, unless there are too few for the threads to finish together.
-    whole = choose_flag("whole_panels", shares_evenly(bands.size * panels.size, target))
+    whole = choose_flag("whole_panels", shares_evenly(bands.batch_size * panels.size, target))
     tasks = output.fuse([bands, panels] if whole else [bands, panels, band_tiles])
     parallelize(output, [tasks], work_of(product), target)
     product.compute_at(band_tiles if whole else tasks)

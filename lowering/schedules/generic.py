@@ -20,15 +20,17 @@ def work_of(stage: Stage) -> int:
     return math.prod(loop.size for loop in stage.spatial + stage.reduced)
 
 
+def task_count(loops: Sequence[Loop]) -> int:
+    """The iterations of these outermost loops, of which the first may be a batch."""
+    return loops[0].batch_size * math.prod(loop.size for loop in loops[1:])
+
+
 def parallelize(stage: Stage, loops: Sequence[Loop], work: int, target: CpuTarget) -> list[Loop]:
     """Share just enough of these adjacent loops among threads. Returns the loops that result."""
     if work < _LEAST_PARALLEL_WORK or math.prod(loop.size for loop in loops) < 2:
         return list(loops)
     count = 1
-    while (
-        count < len(loops)
-        and math.prod(x.size for x in loops[:count]) < _TASKS_PER_CORE * target.cores
-    ):
+    while count < len(loops) and task_count(loops[:count]) < _TASKS_PER_CORE * target.cores:
         count += 1
     stage.parallel(tasks := stage.fuse(loops[:count]))
     return [tasks, *loops[count:]]

@@ -13,7 +13,7 @@ from xdsl.dialects import func
 from stepwell.dialects import te
 from stepwell.lowering.operators.panels import PanelTag
 from stepwell.lowering.schedules.builder import Loop, Stage
-from stepwell.lowering.schedules.generic import parallelize, schedule_alone, work_of
+from stepwell.lowering.schedules.generic import parallelize, schedule_alone, task_count, work_of
 from stepwell.lowering.schedules.kernel import (
     choose_tile,
     inline_the_rest,
@@ -44,7 +44,7 @@ def _share_out(
 ) -> tuple[Loop, list[Stage]]:
     """Place the copies of matrices. Returns the loop over panels, and the stages still to place."""
     *inner, output = stages
-    whole = batch and shares_evenly(math.prod(loop.size for loop in batch), target)
+    whole = batch and shares_evenly(task_count(batch), target)
     tasks = output.fuse(batch if whole else [*batch, panels])
     parallelize(output, [tasks], sum(map(work_of, inner)), target)
     for stage in inner:

@@ -26,7 +26,8 @@ _NEAR_STEPS = 8
 
 def _bytes(read: te.ReadOp) -> int:
     type_ = relay.tensor_type(read.tensor)
-    return estimate(type_.size) * type_.dtype.itemsize
+    batch = first if isinstance(first := type_.shape[0], int) else 1
+    return batch * math.prod(map(estimate, type_.shape[1:])) * type_.dtype.itemsize
 
 
 def band_length(rows: int, images: int, anchor: Stage, target: CpuTarget) -> int:
@@ -77,7 +78,7 @@ def schedule_conv(output: Stage, anchor: Stage, staging: Stage | None, target: C
     block_step, tile_blocks = output.split(blocks, tile.vectors)
     line_step, tile_pixels = output.split(line, tile.rows)
     rows, *within_row = [*lines, line_step]
-    images = max(batch.size, 1)
+    images = max(batch.batch_size, 1)
     band, band_rows = output.split(rows, band_length(rows.size, images, anchor, target))
 
     inner, lanes = [block_step, band_rows, *within_row], output.spatial[-1]

@@ -107,7 +107,8 @@ def schedule_winograd(stages: Sequence[Stage], target: CpuTarget) -> list[Stage]
         or conv.op.shape[:2] != total.op.shape[:2]
     ):
         return None
-    images, blocks, height, width, _ = (loop.size for loop in conv.spatial)
+    images = conv.spatial[0].batch_size
+    blocks, height, width, _ = (loop.size for loop in conv.spatial[1:])
     tile = total.spatial[2].size - (TAPS - 1), total.spatial[3].size - (TAPS - 1)
     blocking = _blocking(Layer(images, total.reduced[0].size, blocks, height, width), tile, target)
 

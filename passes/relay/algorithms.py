@@ -65,7 +65,7 @@ class Convolution:
     @property
     def direct_shape(self) -> list[int]:
         *_, inputs, lanes = self.op.input_types[1].static_shape
-        return [self.op.type.static_shape[1], TAPS, TAPS, inputs, lanes]
+        return [layer_of(self.op).blocks, TAPS, TAPS, inputs, lanes]
 
     def choices(self, target: CpuTarget) -> list[Tile]:
         """The most promising first."""

@@ -13,6 +13,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 
 from stepwell.dialects import relay
 from stepwell.dialects.relay.builder import Tensor
+from stepwell.passes.relay.matching import has_fixed_images
 from stepwell.passes.rewriting import rewrite
 from stepwell.support.index import product
 from stepwell.support.window import Window
@@ -40,14 +41,18 @@ def _phase_weights(weight: Tensor, windows: list[Window], groups: int) -> Tensor
     )
 
 
+def _image_of(batch: relay.TensorType) -> tuple[int, ...]:
+    return batch.with_shape(batch.shape[1:]).static_shape
+
+
 class ExpandConvTranspose(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: relay.ConvTransposeOp, rewriter: PatternRewriter) -> None:
-        if any(type_.symbols or type_.size == 0 for type_ in (*op.input_types, op.type)):
+        if not has_fixed_images(op):
             return
         x, weight = (Tensor(rewriter, operand) for operand in op.operands)
         windows, groups, rank = op.windows, op.groups.data, op.spatial_rank
-        batch, channels, *sizes = op.type.static_shape
+        batch, (channels, *sizes) = op.type.shape[0], _image_of(op.type)
         kernel = _phase_weights(weight, windows, groups)
 
         phase_windows, crops, extensions = [], {}, {}
@@ -56,13 +61,13 @@ class ExpandConvTranspose(RewritePattern):
             begin, end = max(window.before, 0), max(window.before + size, window.before + 1, 1)
             # Compute only the steps q whose outputs survive the crop, as far as padding can say so.
             first = min(begin // stride, taps - 1)
-            after = max(-(-end // stride) - x.dims[axis], 0)
+            after = max(-(-end // stride) - _image_of(x.type)[axis - 1], 0)
             phase_windows.append(Window(taps, before=taps - 1 - first, after=after))
             crops[axis] = range(begin - first * stride, window.before + size - first * stride)
             extensions[axis] = (size - len(crops[axis]), 0)
         y = x.apply(relay.ConvOp, kernel, phase_windows, groups)
 
-        strides, steps = op.strides.data, y.dims[2:]
+        strides, steps = op.strides.data, y.shape[2:]
         if set(strides) != {1}:
             y = y.reshape((batch, groups, *strides, channels // groups, *steps))
             interleaved = [axis for i in range(rank) for axis in (3 + rank + i, 2 + i)]

@@ -17,7 +17,7 @@ from stepwell.dialects.module import target_of
 from stepwell.dialects.relay.builder import Tensor
 from stepwell.dialects.relay.transformer import BatchMatmulOp
 from stepwell.dialects.types import Shape
-from stepwell.passes.relay.matching import has_elements
+from stepwell.passes.relay.matching import is_empty
 from stepwell.passes.relay.weight_only import WeightOnly
 from stepwell.passes.rewriting import rewrite
 from stepwell.targets.target import CpuTarget
@@ -74,8 +74,9 @@ class PackConv(RewritePattern):
 def panel_width(matrix: Tensor, target: CpuTarget) -> int:
     """Whole vectors, as many as leave registers for about six rows of accumulators."""
     lanes = target.lanes(matrix.dtype.itemsize)
-    vectors = math.ceil(matrix.dims[-1] / lanes)
-    panels = math.ceil(vectors / (target.vector_registers // 8))
+    most, columns = target.vector_registers // 8, matrix.shape[-1]
+    vectors = math.ceil(columns / lanes) if isinstance(columns, int) else most
+    panels = math.ceil(vectors / most)
     return math.ceil(vectors / panels) * lanes
 
 
@@ -96,13 +97,13 @@ class PackMatmul(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: relay.MatmulOp, rewriter: PatternRewriter) -> None:
         a, b = (Tensor(rewriter, operand) for operand in op.operands)
-        if not _is_packable(op) or op.result in self.weight_only:
+        if b.type.size == 0 or b.dtype.kind != "f" or op.result in self.weight_only:
             return
         if b.rank == 2 and b.value in self.weight_only:
             columns = b.transpose([1, 0]).pack([0], [self.target.lanes(b.dtype.itemsize)])
             y = a.apply(relay.PackedMatmulOp, columns).unpack([a.rank - 1], op.type.shape)
             rewriter.replace(op, [], [y.value])
-        elif has_elements(op):
+        elif not is_empty(op):
             rewriter.replace(op, [], [batch_matmul(a, b, self.target).value])
 
 

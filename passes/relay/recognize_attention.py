@@ -19,7 +19,7 @@ from stepwell.dialects.module import target_of
 from stepwell.dialects.relay.builder import Tensor
 from stepwell.dialects.relay.transformer import AttendOp
 from stepwell.dialects.types import Shape
-from stepwell.passes.relay.matching import has_elements, number_of, sole_user
+from stepwell.passes.relay.matching import is_empty, number_of, sole_user
 from stepwell.passes.relay.pack_layouts import batch_matmul, panel_width, with_batch
 from stepwell.passes.rewriting import rewrite
 from stepwell.targets.target import CpuTarget
@@ -76,7 +76,7 @@ def _match(first: relay.MatmulOp) -> _Attention | None:
         second = sole_user(value)
     elif isinstance(second, relay.ReshapeOp) and _regroups_batch(second):
         second = sole_user(value := second.result)
-    if not isinstance(second, relay.MatmulOp) or second.rhs is value or not has_elements(second):
+    if not isinstance(second, relay.MatmulOp) or second.rhs is value or is_empty(second):
         return None
     if second.type.shape[:-1] != second.input_types[0].shape[:-1]:
         return None  # one matrix of weights would serve several of values
@@ -105,7 +105,7 @@ class RecognizeAttention(RewritePattern):
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: relay.MatmulOp, rewriter: PatternRewriter) -> None:
-        if op.type.dtype.kind != "f" or not has_elements(op) or (found := _match(op)) is None:
+        if op.type.dtype.kind != "f" or is_empty(op) or (found := _match(op)) is None:
             return
         rewriter.insertion_point = InsertPoint.before(found.second)
         batch = found.second.type.shape[:-2]

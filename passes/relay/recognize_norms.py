@@ -15,7 +15,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from stepwell.dialects import relay
 from stepwell.dialects.relay.builder import Tensor
 from stepwell.dialects.relay.transformer import NormalizeOp
-from stepwell.passes.relay.matching import has_elements, number_of
+from stepwell.passes.relay.matching import is_empty, number_of
 from stepwell.passes.rewriting import rewrite
 from stepwell.support.index import product
 
@@ -72,7 +72,7 @@ class RecognizeNorm(RewritePattern):
         else:
             forms = [(x, _under_inverse_root(y)) for x, y in ((op.lhs, op.rhs), (op.rhs, op.lhs))]
         for x, radicand in forms:
-            if (found := _statistics(x, radicand)) and x.type == op.type and has_elements(op):
+            if (found := _statistics(x, radicand)) and x.type == op.type and not is_empty(op):
                 (total, epsilon), shape = found, op.type.shape
                 source, first = _uncentred(x, total.axes.data), min(total.axes.data)
                 rows = Tensor(rewriter, source).reshape([*shape[:first], product(shape[first:])])

@@ -16,7 +16,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from stepwell.dialects import relay
 from stepwell.dialects.module import target_of
 from stepwell.dialects.relay.builder import Tensor
-from stepwell.passes.relay.matching import has_elements
+from stepwell.passes.relay.matching import has_fixed_images
 from stepwell.passes.relay.weight_only import WeightOnly
 from stepwell.passes.rewriting import rewrite
 from stepwell.support.errors import StepwellError
@@ -42,11 +42,13 @@ def suits_winograd(op: relay.PackedConvOp) -> bool:
     x, weight = op.input_types
     plain = [(w.kernel, w.stride, w.dilation) for w in op.windows] == [(TAPS, 1, 1)] * 2
     same_lanes = x.dtype == np.float32 and x.shape[-1] == weight.shape[-1]
-    return plain and same_lanes and op.groups.data == 1 and has_elements(op)
+    return plain and same_lanes and op.groups.data == 1 and has_fixed_images(op)
 
 
 def layer_of(op: relay.PackedConvOp | relay.WinogradConvOp) -> Layer:
-    images, blocks, height, width, _ = op.type.static_shape
+    """A symbolic batch counts as one image."""
+    images = batch if isinstance(batch := op.type.shape[0], int) else 1
+    blocks, height, width, _ = op.type.with_shape(op.type.shape[1:]).static_shape
     return Layer(images, op.input_types[1].static_shape[-2], blocks, height, width)
 
 
