@@ -317,7 +317,7 @@ def test_outputs_that_alias_inputs_weights_and_each_other():
         ("Add", (X, WHOLE), {}, "float32 and int64"),
         ("Cast", (X,), {"to": TensorProto.BFLOAT16}, "bfloat16 is not supported"),
         ("Reshape", (X, ints(11, -1)), {}, "cannot reshape"),
-        ("Reshape", (X, ints(2, -1)), {"variable": 2}, "'shape' depends on the model's input"),
+        ("Unsqueeze", (X, ints(2)), {"variable": 2}, "'axes' depends on the model's input"),
         ("Gather", (X, ints(6)), {"axis": 1}, "index 6 is outside axis 1"),
         ("GatherND", (X, ints(0, 0, 0, 0, 0)), {}, "do not fit"),
         ("Einsum", (X[0, :5],), {"equation": "iij->ij"}, "diagonals are not supported"),
