@@ -11,6 +11,8 @@ from xdsl.dialects.builtin import ModuleOp
 from stepwell import _building
 from stepwell._ir_module import IRModule
 from stepwell._relay_function import Function
+from stepwell.dialects import relay
+from stepwell.dialects.module import entry_of
 from stepwell.lowering.pipelines import Descent, Level, Options, level_of
 from stepwell.relay._qconfig import build_options
 from stepwell.support.errors import StepwellError
@@ -49,4 +51,10 @@ def _build(module: ModuleOp, options: Options, history: History | None) -> Built
 
 def tunable_model(module: ModuleOp, options: Options) -> Model:
     """Both are from `fuse`."""
+    for argument in entry_of(module).args:
+        if symbols := relay.tensor_type(argument).symbols:
+            raise StepwellError(
+                f"the model cannot be timed while the size {min(symbols)} of an input is symbolic; "
+                "tune and compile it with fixed input shapes"
+            )
     return Model(module, options, functools.partial(_build, module, options))

@@ -40,13 +40,14 @@ class History:
         found = (_best(records) for records in self._groups.values())
         return [record for record in found if record is not None]
 
-    def warn_if_foreign(self, target: CpuTarget) -> None:
+    def warn_if_foreign(self, target: CpuTarget, *, while_tuning: bool = False) -> None:
+        advice = "Use the target that they were tuned for, or tune for this one"
+        advice = "Tuning goes on without them" if while_tuning else advice
         machines = dict.fromkeys(machine for _, machine in self._groups)
         if machines and (own := machine_of(target)) not in machines:
             warnings.warn(
                 f"no record in {self.source} applies: they are for another target "
-                f"({'; '.join(machines)}), and '{target.text}' is {own}. Use the target that "
-                "they were tuned for, or tune for this one",
+                f"({'; '.join(machines)}), and '{target.text}' is {own}. {advice}",
                 StepwellWarning,
                 stacklevel=2,
             )

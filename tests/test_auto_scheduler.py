@@ -299,6 +299,14 @@ def test_a_search_records_resumes_and_applies(tmp_path, capsys):
         auto_scheduler.SearchTask(matmul, (8, 8, 8), target=HERE).apply_best(path)
 
 
+def test_a_preloaded_winner_reaches_the_new_file(tmp_path):
+    task, old, new = task_of("matmul"), tmp_path / "old", tmp_path / "new"
+    write_records(old, [kept := winner(task, task._task.space.sample(Random(0)))])
+    for _ in range(2):
+        auto_scheduler.TaskScheduler([task], load_log_file=old).tune(options(0, new))
+    assert read_records(new) == [kept]
+
+
 @pytest.mark.sweep
 def test_a_task_scheduler_tunes_a_model_and_a_function(tmp_path, capsys):
     mod, params = network()

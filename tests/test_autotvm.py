@@ -1,5 +1,6 @@
 """AutoTVM's names. Where only the bookkeeping is at stake, made-up costs stand in for timings."""
 
+import dataclasses
 import io
 import logging
 import re
@@ -352,6 +353,13 @@ def test_a_record_that_no_longer_fits(task, log, made_up):
         GridSearchTuner(task).tune(2, QUICK, callbacks=[log_to_file(log)])
     with autotvm.apply_history_best(log):
         assert factor_of(double(60)[0]) == 2
+
+
+def test_a_log_for_another_target_is_not_resumed_in_silence(task, log, made_up):
+    write_records(log, [dataclasses.replace(record_of(task, 6, 1.0), machine="another")])
+    with pytest.warns(StepwellWarning, match="another target.*goes on without them"):
+        GridSearchTuner(task).tune(1, QUICK, callbacks=[log_to_file(log)])
+    assert len(trials_in(log)) == 2
 
 
 def test_pick_best_loses_no_winner(task, log, tmp_path):

@@ -19,11 +19,13 @@ from stepwell import StepwellWarning
 from stepwell.driver import tvmc
 from stepwell.lowering.schedules import products
 from stepwell.targets import register_tile
-from stepwell.targets.record_files import read_records
-from stepwell.targets.records import Unit, Verdict
+from stepwell.targets.history import History
+from stepwell.targets.record_files import read_records, write_records
+from stepwell.targets.records import Outcome, Record, Unit, Verdict, machine_of
 from stepwell.tools import cli
-from stepwell.tuning import tuners
-from tests.harness import assert_match, normal, run_onnxruntime
+from stepwell.tuning import session, tuners
+from tests.harness import assert_match, imported, normal, run_onnxruntime
+from tests.test_tuning_knobs import tasks_of
 
 DATA = normal(1, 32, 16, 16)
 QUICK = "--number 1 --repeat 1 --min-repeat-ms 1 --tuner ga"
@@ -90,6 +92,37 @@ def test_a_poor_default_is_beaten_and_the_winner_is_compiled(command, monkeypatc
 
     command(f"tune m.onnx --tuning-records r.json --trials 1 {QUICK}")
     assert trials()[:3] == trials("r.json") and len(trials()) == 4
+
+
+def test_sketches_are_searched_on_request(command):
+    Path("records.jsonl").write_text(
+        (Path(__file__).with_name("stored") / "tuning-1/records.jsonl")
+        .read_text()
+        .replace("znver3", "another")
+    )
+    before = len(trials())
+    out, err = command(f"tune m.onnx --enable-autoscheduler --tasks 0 --trials 1 {QUICK}")
+    (trial,) = trials()[before:]
+    assert "sketch" in trial.knobs and trial.outcome.time and "whole model" in out
+    assert re.search("'records.jsonl' applies: .* another target .* goes on without them", err)
+
+
+def test_the_winner_of_prior_records_must_win_again():
+    (task,) = [task for task in tasks_of(*imported(network())) if "conv" in task.workload.name]
+
+    def kept(bands, time):
+        outcome = Outcome(time, 1.0)
+        return Record(
+            task.workload, machine_of(task.target), {"bands": bands}, outcome, Verdict.KEPT
+        )
+
+    write_records("own", [own := kept(1, 0.5)])
+    write_records("prior", [prior := kept(2, 0.9)])
+    for output in ("own", "new") * 2:
+        session._open_records(session.Settings(output, "prior"), [task], task.target)
+    assert History.read("own").winner(task.workload, task.target) == own
+    assert [trial.knobs for trial in trials("own")] == [prior.knobs]
+    assert read_records("new") == [prior]
 
 
 @pytest.mark.parametrize(

@@ -71,6 +71,17 @@ def test_an_element_that_is_not_written_is_noticed(dtype):
     assert mismatch([expected.copy()], [expected], 1e-4) is None
 
 
+def test_float16_may_round_the_other_way_but_no_more():
+    expected = np.array([1, 0.3], np.float16)
+    rounded = np.nextafter(expected, np.float16(2))
+    assert mismatch([rounded], [expected], 1e-4) is None
+    assert mismatch([rounded], [expected], 0) and mismatch([expected + 0.01], [expected], 1e-4)
+
+
+def test_a_size_that_depends_on_data_must_match():
+    assert "shape [1], and should have [3]" in mismatch([np.ones(1)], [np.ones(3)], 1e-4)
+
+
 def test_a_constant_or_undefined_output_tells_nothing():
     assert information([np.zeros(99)]) == information([np.full(99, np.nan)]) == 0
     assert information([np.arange(99.0)]) > 0.9
@@ -122,6 +133,17 @@ def test_a_later_search_must_beat_the_winner_that_stands():
     assert History(second.records).winner(first.task.workload, first.task.target).knobs == {
         "factor": 2
     }
+
+
+def test_an_interrupted_search_of_another_space_is_confirmed_too():
+    measurer = Scripted(lambda _, factor, care: {2: 0.7, 4: 0.8}[factor])
+    first, second = search_with_default([2]), search_with_default([4])
+    second.task.factors |= first.task.factors
+    first.run(measurer, 1)
+    first.record({"factor": 0}, Outcome(0.1, 1.0))  # as if it had once been legal
+    second.resume(first.records)
+    second.run(measurer, 1)
+    assert second.confirm(measurer).knobs == {"factor": 2}
 
 
 def test_trials_go_where_the_time_is_and_stop_early():

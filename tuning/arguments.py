@@ -11,6 +11,9 @@ from stepwell.runtime.executable import Array
 from stepwell.support.winograd import TAPS, weight_transform
 from stepwell.tuning.programs import WinogradWeights
 
+_ROUNDINGS = 2
+"""In float16, even one is more than the usual tolerance."""
+
 
 class Fill(NamedTuple):
     """The ranges of random inputs."""
@@ -87,10 +90,16 @@ def poison(output: Array, expected: Array) -> None:
 def mismatch(outputs: Sequence[Array], expected: Sequence[Array], tolerance: float) -> str | None:
     """Integers must be exact. For floats, `tolerance` is a share of the largest magnitude."""
     for position, (found, wanted) in enumerate(zip(outputs, expected, strict=True)):
+        if found.shape != wanted.shape:
+            return (
+                f"wrong result: output {position} has the shape {list(found.shape)}, "
+                f"and should have {list(wanted.shape)}"
+            )
         if wanted.dtype.kind == "f":
             largest = float(np.abs(wanted[np.isfinite(wanted)]).max(initial=0))
-            with np.errstate(invalid="ignore"):
-                wrong = ~(np.abs(found - wanted) <= tolerance * largest)
+            share = tolerance and max(tolerance, _ROUNDINGS * float(np.finfo(wanted.dtype).eps))
+            with np.errstate(invalid="ignore", over="ignore"):
+                wrong = ~(np.abs(found - wanted) <= share * largest)
             if wrong.any():
                 wrong &= (found != wanted) & ~(np.isnan(found) & np.isnan(wanted))
         else:

@@ -1,6 +1,7 @@
 """The tasks of a model: one for each distinct kernel."""
 
 import functools
+import warnings
 from collections.abc import Callable
 
 from xdsl.dialects import func
@@ -33,8 +34,10 @@ from stepwell.passes.relay.workloads import (
     new_algorithm,
     prepare_of,
     set_knobs,
+    symbolic_kernels,
 )
-from stepwell.support.errors import StepwellError
+from stepwell.support.errors import StepwellError, StepwellWarning
+from stepwell.support.tables import abridged
 from stepwell.targets.knobs import Knobs, Value
 from stepwell.targets.records import Workload
 from stepwell.tuning.programs import Program, WinogradWeights
@@ -134,6 +137,9 @@ def kernel_tasks(
     """Those of a fused module that have a choice. `space_of` replaces their built-in knobs."""
     if DefaultSchedulePass.name in options.disabled:
         raise StepwellError(f"nothing can be tuned while {DefaultSchedulePass.name} is disabled")
+    if skipped := [kernel.sym_name.data for kernel in symbolic_kernels(module)]:
+        message = f"kernels with symbolic sizes are not tuned: {abridged(skipped)}"
+        warnings.warn(message, StepwellWarning, stacklevel=3)
     tasks: dict[Workload, KernelTask] = {}
     for site in kernel_sites(module, algorithms=options.uses_winograd):
         if site.workload in tasks:

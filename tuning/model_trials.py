@@ -34,7 +34,7 @@ class BuiltModel(NamedTuple):
 class Race:
     """The last model against the first, for each group of kernels and for `WHOLE`.
 
-    With one model, it is a profile.
+    With one model, it is a profile. A group that never runs, as in a branch not taken, has no time.
     """
 
     models: Sequence[BuiltModel]
@@ -54,16 +54,17 @@ class Race:
         outputs = [run_once(instance, inputs)[0] for instance in instances]
         if error := mismatch(outputs[-1], outputs[0], _TOLERANCE):
             raise RunError(error)
+        names = [WHOLE, *self.groups.values()]
         if instances[0].executable.library.accelerator is not None:
             before, after = self._cycles(instances[0]), self._cycles(instances[-1])
-            return {name: Outcome(after[name], before[name], unit=Unit.CYCLES) for name in before}
+            return {name: Outcome(after[name], before[name], unit=Unit.CYCLES) for name in names}
         runs: list[list[dict[str, float]]] = [[] for _ in instances]
         end, order = time.perf_counter() + self.seconds, list(range(len(instances)))
         while len(runs[0]) < _LEAST_ROUNDS * _RUNS_PER_TURN or time.perf_counter() < end:
             for which in order:
                 runs[which] += self._turn(instances[which])
             order.reverse()
-        return {name: self._outcome(name, runs[0], runs[-1]) for name in runs[0][0]}
+        return {name: self._outcome(name, runs[0], runs[-1]) for name in names}
 
     def _cycles(self, instance: Instance) -> Counter[str]:
         graph, cycles = instance.executable.manifest["graph"], Counter[str]()
@@ -93,6 +94,8 @@ class Race:
         name: str, before: Sequence[Mapping[str, float]], after: Sequence[Mapping[str, float]]
     ) -> Outcome:
         pairs = zip(before, after, strict=True)
-        ratio, spread = median_and_spread([new[name] / old[name] for old, new in pairs])
+        if not (ratios := [new[name] / old[name] for old, new in pairs if old[name] and new[name]]):
+            return Outcome(0, 0)
+        ratio, spread = median_and_spread(ratios)
         default = statistics.median(run[name] for run in before)
         return Outcome(ratio * default, default, spread)

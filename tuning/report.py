@@ -52,8 +52,8 @@ def closing_table(
         if trials := sum(not r.verdict for r in history.of(task.workload, task.target)):
             winner, total = history.winner(task.workload, task.target), total + trials
             schedule = format_knobs(winner.knobs) if winner else "default"
-            shown = cells(times[task.workload.key])
-            shown[1:] = shown[1:] if winner else ["", ""]
+            shown = cells(outcome := times[task.workload.key])
+            shown[1:] = shown[1:] if winner and outcome.time else ["", ""]
             rows.append((number, task.calls, trials, *shown, task.workload.name, schedule[:80]))
     rows.append(("", "", total, *cells(times[WHOLE]), WHOLE, ""))
     return format_table(rows, ">>>>>><<")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from stepwell.support.errors import StepwellError
 from stepwell.targets.history import History
-from stepwell.targets.knobs import Knobs
+from stepwell.targets.knobs import Knobs, format_knobs
 from stepwell.targets.records import Outcome, Record, Unit, Verdict, machine_of
 from stepwell.tuning.measurer import Measurer
 from stepwell.tuning.programs import Program
@@ -26,7 +26,7 @@ _MOST_DUPLICATES = 50
 def wins(outcome: Outcome) -> bool:
     """Whether it beat its rival beyond doubt."""
     gain = 0 if outcome.unit is Unit.CYCLES else _LEAST_GAIN
-    return outcome.rival_time is not None and outcome.cost + max(outcome.spread, gain) < 1
+    return bool(outcome.rival_time) and outcome.cost + max(outcome.spread, gain) < 1
 
 
 Entry = tuple[Knobs, Outcome]
@@ -138,8 +138,21 @@ class Search:
         """The fastest of the trials since the last verdict."""
         newest = itertools.takewhile(lambda record: not record.verdict, reversed(self.records))
         limit = 1.0 if self.task.has_default else math.inf
-        hopeful = [r for r in newest if r.outcome.cost < limit and r.knobs in self.task.space]
-        return [r.knobs for r in sorted(hopeful, key=lambda r: r.outcome.cost)[:_FINALISTS]]
+        hopeful = sorted(
+            (r for r in newest if r.outcome.cost < limit), key=lambda r: r.outcome.cost
+        )
+        distinct = {format_knobs(record.knobs): record.knobs for record in hopeful}
+        return list(itertools.islice(filter(self._is_legal, distinct.values()), _FINALISTS))
+
+    def _is_legal(self, knobs: Knobs) -> bool:
+        """A kernel's trials may be of another space: sketches, or the built-in knobs."""
+        if not self.task.has_default:
+            return knobs in self.task.space
+        try:
+            self.task.program(knobs)
+        except StepwellError:
+            return False
+        return True
 
     def playoff(self, measurer: Measurer) -> Playoff:
         """Time the finalists again and for longer, since the fastest trials were also lucky."""

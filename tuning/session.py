@@ -8,7 +8,7 @@ import sys
 import time
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from stepwell.dialects.module import target_of
 from stepwell.support.errors import StepwellError, StepwellWarning
@@ -103,22 +103,42 @@ def _measuring(settings: Settings, target: CpuTarget) -> Iterator[Measurer]:
             yield measurer
 
 
+def _adopted(
+    prior: Sequence[Record], existing: Sequence[Record], target: CpuTarget
+) -> list[Record]:
+    """The prior records, in the form in which they join those of the output.
+
+    The last verdict prevails, but the two files' winners have never met. So where the output has
+    records of its own, the prior winner comes as a trial, and has to win again.
+    """
+    lines, present = ({record.to_line() for record in own} for own in (prior, existing))
+    contested = {record.workload for record in existing if record.to_line() not in lines}
+    history, adopted = History(prior), []
+    for record in prior:
+        if not record.verdict or record.workload not in contested or record.to_line() in present:
+            adopted.append(record)
+        elif record is history.winner(record.workload, target):
+            adopted.append(replace(record, verdict=None))
+    return adopted
+
+
 def _open_records(
     settings: Settings, tasks: Sequence[KernelTask], target: CpuTarget
 ) -> tuple[RecordWriter, list[Record], list[Record]]:
     """The output, this model's records in it, and those of them that are the prior file's."""
     prior = [] if settings.prior is None else read_records(settings.prior)
-    History(prior, f"'{settings.prior}'").warn_if_foreign(target)
     writer = RecordWriter(settings.output)
+    History(writer.existing, f"'{settings.output}'").warn_if_foreign(target, while_tuning=True)
     if settings.prior is None or os.path.samefile(settings.prior, settings.output):
         prior = []
+    History(prior, f"'{settings.prior}'").warn_if_foreign(target, while_tuning=True)
     own = {(task.workload, machine_of(target)) for task in tasks}
     prior, existing = (
         [record for record in records if (record.workload, record.machine) in own]
         for records in (prior, writer.existing)
     )
     # They are copied, so that the output alone is enough for a compile.
-    present = {record.to_line() for record in existing}
+    prior, present = _adopted(prior, existing, target), {record.to_line() for record in existing}
     for record in (missing := [r for r in prior if r.to_line() not in present]):
         writer(record)
     return writer, existing + missing, prior

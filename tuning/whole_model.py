@@ -10,8 +10,10 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 
 from stepwell.dialects.module import target_of
+from stepwell.dialects.relay.control import LoopOp
 from stepwell.lowering.pipelines import Options
 from stepwell.support.errors import RunError, StepwellWarning
+from stepwell.support.tables import abridged
 from stepwell.targets.history import History
 from stepwell.targets.records import Outcome, Record, Verdict, machine_of
 from stepwell.tuning.isolation import Failure
@@ -22,6 +24,8 @@ from stepwell.tuning.scheduler import TaskScheduler
 from stepwell.tuning.search import Playoff, Search, wins
 
 _RACE_TIMEOUT = 1800
+_OPEN_LOOP_TIMEOUT = 120
+"""On random inputs, a loop with no limit may never end."""
 _PROFILE_SECONDS = 0.3
 _RUNS_PER_RACE = 2000
 _LEAST_RACE_SECONDS, _MOST_RACE_SECONDS = 0.3, 14
@@ -51,19 +55,29 @@ class ModelTuning:
     def __init__(self, model: Model, tasks: Sequence[KernelTask], measurer: Measurer) -> None:
         self._model, self._measurer, self._target = model, measurer, target_of(model.module)
         self._groups = {name: task.workload.key for task in tasks for name in task.kernel_names}
+        is_open = any(isinstance(op, LoopOp) and op.limit is None for op in model.module.walk())
+        self._timeout = _OPEN_LOOP_TIMEOUT if is_open else _RACE_TIMEOUT
         start = time.monotonic()
         self._default = model.build(None)
         if isinstance(profile := self._race([self._default], _PROFILE_SECONDS), Failure):
             raise RunError(f"the untuned model does not run on random inputs: {profile.reason}")
         self.profile, self._setup_seconds = profile, time.monotonic() - start
+        if idle := [task for task in tasks if not self.time_of(task.workload.key)]:
+            names = abridged([name for task in idle for name in task.kernel_names])
+            message = f"kernels that random inputs do not reach are not tuned: {names}"
+            warnings.warn(message, StepwellWarning, stacklevel=2)
 
     def _race(self, models: Sequence[BuiltModel], seconds: float) -> dict[str, Outcome] | Failure:
         job = Race(models, self._groups, self._target.cores, seconds)
-        return self._measurer.run(job, _RACE_TIMEOUT)
+        return self._measurer.run(job, self._timeout)
 
     def time_of(self, key: str) -> float:
         """Untuned, for all of a workload's calls, or for `WHOLE`."""
         return self.profile[key].time or 0
+
+    def reached(self, searches: Sequence[Search]) -> list[Search]:
+        """Those whose kernels run, so that a winner can be confirmed inside the model."""
+        return [search for search in searches if self.time_of(search.task.workload.key)]
 
     def _race_seconds(self, seconds_left: float) -> float:
         wanted = min(_RUNS_PER_RACE * self.time_of(WHOLE), _MOST_RACE_SECONDS)
@@ -71,6 +85,7 @@ class ModelTuning:
 
     def search(self, searches: Sequence[Search], limits: Limits) -> None:
         """It stops in time for `confirm`."""
+        searches = self.reached(searches)
         left = limits.deadline - (now := time.monotonic())
         playoffs = min(_PLAYOFF_SECONDS * len(searches), left / 5)
         reserve = playoffs + 2 * (self._setup_seconds + self._race_seconds(left))
@@ -90,7 +105,7 @@ class ModelTuning:
         A finalist must beat the default alone, then inside the model, and at last the model as a
         whole must be faster.
         """
-        playoffs = {search: search.playoff(self._measurer) for search in searches}
+        playoffs = {search: search.playoff(self._measurer) for search in self.reached(searches)}
         hopeful = {search: playoff for search, playoff in playoffs.items() if playoff.best}
         losers: dict[Search, Outcome] = {}
         seconds = self._race_seconds(2.5 * (limits.deadline - time.monotonic()))
@@ -109,11 +124,11 @@ class ModelTuning:
         if isinstance(result, Failure):
             raise RunError(f"the model fails with the winners of earlier records: {result.reason}")
         for search, playoff in playoffs.items():
-            last = losers.get(search) or result[search.task.workload.key]
-            if search in hopeful and last.cost < 1:
-                search.judge(playoff, _per_call(last, search))
+            last = _per_call(losers.get(search) or result[search.task.workload.key], playoff)
+            if search in hopeful and last.rival_time and last.cost < 1:
+                search.judge(playoff, last)
             else:
-                search.judge(playoff.lost(_per_call(last, search)))
+                search.judge(playoff.lost(last))
         return result
 
     def _try(
@@ -133,8 +148,9 @@ class ModelTuning:
         return self._race([self._default, self._model.build(history)], seconds)
 
 
-def _per_call(outcome: Outcome, search: Search) -> Outcome:
-    if outcome.time is None or outcome.rival_time is None:
+def _per_call(outcome: Outcome, playoff: Playoff) -> Outcome:
+    """The ratio inside the model, on the scale of one call, however often a loop repeats it."""
+    if not outcome.rival_time or playoff.best is None:
         return outcome
-    calls = search.task.calls
-    return replace(outcome, time=outcome.time / calls, rival_time=outcome.rival_time / calls)
+    default = playoff.best[1].rival_time or 0
+    return replace(outcome, time=outcome.cost * default, rival_time=default)

@@ -63,7 +63,17 @@ class _Models:
             tasks = [search.task for search in own if isinstance(search.task, KernelTask)]
             self.groups.append((tuning := ModelTuning(model, tasks, measurer), tasks, own))
             for search in own:  # its costs are shares of its default's time
-                self.weights[search] *= tuning.time_of(search.task.workload.key) / search.task.calls
+                seconds = tuning.time_of(search.task.workload.key)
+                self.weights[search] *= seconds / search.task.calls
+                search.is_exhausted = not seconds
+
+
+def _pass_on_winners(earlier: History, entries: Sequence[Entry], writer: RecordWriter) -> None:
+    """New trials lose to a preloaded winner, so a file without it would give a worse schedule."""
+    for task in (entry.task for entry in entries):
+        winner = earlier.winner(task.workload, task.target)
+        if winner is not None and winner not in writer.existing:
+            writer(winner)
 
 
 def run_searches(
@@ -78,7 +88,11 @@ def run_searches(
     given = {record.to_line(): record for record in loaded}
     existing = {record.to_line(): record for writer in writers for record in writer.existing}
     earlier = [*(r for line, r in given.items() if line not in existing), *existing.values()]
-    records = list(earlier)
+    records, history = list(earlier), History(earlier)
+    for target in dict.fromkeys(entry.task.target for entry in entries):
+        history.warn_if_foreign(target, while_tuning=True)
+    for writer in writers:
+        _pass_on_winners(history, entries, writer)
     listeners: list[Listener] = [*writers, records.append]
     searches = [
         Search(entry.task, entry.policy._tuner(entry.task.space, number), listeners)

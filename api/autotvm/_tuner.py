@@ -82,7 +82,9 @@ class Tuner:
 
     def _own(self, records: Iterable[Record]) -> Sequence[Record]:
         task = self._search.task
-        own = History(records).of(task.workload, task.target)
+        history = History(records, "the log")
+        history.warn_if_foreign(task.target, while_tuning=True)
+        own = history.of(task.workload, task.target)
         if task.has_default or all(record.knobs in task.space for record in own):
             return own
         warnings.warn(

@@ -9,7 +9,13 @@ from xdsl.passes import ModulePass
 
 from stepwell.dialects.module import target_of
 from stepwell.passes.relay.dce import DcePass
-from stepwell.passes.relay.workloads import kernel_sites, new_algorithm, prepare_of, set_knobs
+from stepwell.passes.relay.workloads import (
+    kernel_sites,
+    new_algorithm,
+    prepare_of,
+    set_knobs,
+    symbolic_kernels,
+)
 from stepwell.support.errors import StepwellError
 from stepwell.targets.history import History
 
@@ -21,14 +27,18 @@ class Coverage(NamedTuple):
     tuned: int
     unbeaten: int
     """These have records, but none was confirmed to beat the default."""
+    symbolic: int
+    """These are not among `kernels`."""
 
     def __str__(self) -> str:
         matched = f"tuning records matched {self.tuned + self.unbeaten} of {self.kernels} kernels"
-        if not self.tuned + self.unbeaten:
-            return matched
-        return f"{matched}: {self.tuned} use a tuned schedule" + (
-            f", and {self.unbeaten} have none confirmed to beat the default" * bool(self.unbeaten)
-        )
+        if self.tuned + self.unbeaten:
+            matched += f": {self.tuned} use a tuned schedule"
+        if self.unbeaten:
+            matched += f", and {self.unbeaten} have none confirmed to beat the default"
+        if self.symbolic:
+            matched += f"; {self.symbolic} more have symbolic sizes, to which no record applies"
+        return matched
 
 
 @dataclass(frozen=True)
@@ -58,7 +68,7 @@ class Tuning(ApplyTuningPass):
         workloads = [site.workload for site in kernel_sites(module, algorithms=self.algorithms)]
         known = sum(bool(self.history.of(workload, target)) for workload in workloads)
         tuned = sum(self.history.winner(workload, target) is not None for workload in workloads)
-        return Coverage(len(workloads), tuned, known - tuned)
+        return Coverage(len(workloads), tuned, known - tuned, len(symbolic_kernels(module)))
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target, prepare, switched = target_of(op), prepare_of(op), False

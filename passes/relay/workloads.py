@@ -9,7 +9,15 @@ from xdsl.dialects.func import FuncOp
 from stepwell.dialects import relay
 from stepwell.dialects.anonymous import anonymous_text
 from stepwell.dialects.locations import describe
-from stepwell.dialects.module import DEVICE, KNOBS, functions, is_private, target_of
+from stepwell.dialects.module import (
+    DEVICE,
+    KNOBS,
+    functions,
+    is_private,
+    public_functions,
+    target_of,
+)
+from stepwell.dialects.symbols import symbols_in
 from stepwell.dialects.types import format_shape
 from stepwell.passes.relay.algorithms import Convolution, Tile
 from stepwell.support.errors import ScheduleError
@@ -58,16 +66,26 @@ def _name(kernel: FuncOp) -> str:
     return f"{words} {format_shape(source.shape)} to {format_shape(result.shape)}"
 
 
+def _open_kernels(module: ModuleOp) -> dict[FuncOp, list[relay.CallOp]]:
+    """Those that the compiler schedules, with all their calls, in branches and loops too."""
+    on_device, calls = target_of(module).vta is not None, dict[FuncOp, list[relay.CallOp]]()
+    kernels = {f.sym_name.data: f for f in functions(module) if _is_open(f, on_device)}
+    for op in (op for graph in public_functions(module) for op in graph.walk()):
+        if isinstance(op, relay.CallOp) and (name := op.callee.string_value()) in kernels:
+            calls.setdefault(kernels[name], []).append(op)
+    return calls
+
+
+def symbolic_kernels(module: ModuleOp) -> list[FuncOp]:
+    """These have no one time to measure, so they are not among the sites."""
+    return list(filter(symbols_in, _open_kernels(module)))
+
+
 def kernel_sites(module: ModuleOp, *, algorithms: bool = True) -> list[KernelSite]:
     """In the order of first use. With an accelerator, only its own kernels."""
-    calls: dict[str, list[relay.CallOp]] = {}
-    for op in (op for function in functions(module) for op in function.body.ops):
-        if isinstance(op, relay.CallOp):
-            calls.setdefault(op.callee.string_value(), []).append(op)
-    kernels = {f.sym_name.data: f for f in functions(module) if is_private(f)}
-    prepare, on_device, sites = prepare_of(module), target_of(module).vta is not None, []
-    for name, own in calls.items():
-        if (kernel := kernels.get(name)) is None or not _is_tunable(kernel, on_device):
+    prepare, sites = prepare_of(module), []
+    for kernel, own in _open_kernels(module).items():
+        if symbols_in(kernel):
             continue
         conv = Convolution.of(kernel) if algorithms else None
         switchable = conv is not None and all(conv.source_of(call, prepare) for call in own)
@@ -76,12 +94,12 @@ def kernel_sites(module: ModuleOp, *, algorithms: bool = True) -> list[KernelSit
     return sites
 
 
-def _is_tunable(kernel: FuncOp, on_device: bool) -> bool:
+def _is_open(kernel: FuncOp, on_device: bool) -> bool:
     """Knobs or stages that the user wrote are left as they are."""
     ops = list(kernel.body.ops)[:-1]
     if KNOBS in kernel.attributes or on_device != (DEVICE in kernel.attributes):
         return False
-    plain = all(isinstance(op, relay.RelayOp) and not op.type.symbols for op in ops)
+    plain = is_private(kernel) and all(isinstance(op, relay.RelayOp) for op in ops)
     return plain and any(op.operands for op in ops)
 
 
