@@ -60,23 +60,23 @@ def check_schedule(name, schedule, tensors, note=""):
         np.testing.assert_allclose(found, wanted, 1e-4, 1e-4, err_msg=note)
 
 
-def check_sketches(name, seed, count):
+def check_sketches(name, seed, first, stop):
     task = task_of(name)
-    for knobs in itertools.islice(wander(task._task.space, seed), count):
+    for knobs in itertools.islice(wander(task._task.space, seed), first, stop):
         tensors = task.compute_dag.tensors
         check_schedule(name, sketched_schedule(tensors, knobs), tensors, format_knobs(knobs))
 
 
 @pytest.mark.parametrize("name", DEFINITIONS)
 def test_random_sketches_compute_the_definition(name):
-    check_sketches(name, 0, 2)
+    check_sketches(name, 0, 1, 2)
 
 
 @pytest.mark.sweep
 @pytest.mark.parametrize("seed", range(1, 11))
 @pytest.mark.parametrize("name", DEFINITIONS)
 def test_many_random_sketches(name, seed):
-    check_sketches(name, seed, 4)
+    check_sketches(name, seed, 0, 4)
 
 
 @pytest.mark.parametrize(

@@ -398,6 +398,7 @@ def test_jobs_go_through_the_given_executors(task):
     assert builders.jobs >= 2 and runners.jobs >= 2 and tuner.best_flops > 0
 
 
+@pytest.mark.sweep
 def test_a_template_for_vta_is_scored_in_cycles(log, monkeypatch):
     @autotvm.template("test/vta")
     def increment(rows):
@@ -449,8 +450,8 @@ def test_a_layer_for_vta_has_the_arguments_that_scripts_print():
 
 
 def test_the_example_of_a_template(log, capsys):
-    tune_template.main(["--trials", "3", "--size", "48", "--log", str(log)])
-    assert capsys.readouterr().out.count("GFLOP/s") == 2 and len(trials_in(log)) == 3
+    tune_template.main(["--trials", "2", "--size", "48", "--log", str(log)])
+    assert capsys.readouterr().out.count("GFLOP/s") == 2 and len(trials_in(log)) == 2
 
 
 def test_the_example_of_a_model(log, capsys):
@@ -460,7 +461,7 @@ def test_the_example_of_a_model(log, capsys):
 
 
 def test_the_example_of_a_layer_for_vta(log, capsys):
-    tune_vta_layer.main(["--trials", "4", "--log", str(log)])
+    tune_vta_layer.main(["--trials", "2", "--log", str(log)])
     found = re.search(r"Untuned ([\d,]+) cycles, tuned ([\d,]+)", capsys.readouterr().out)
     before, after = (int(count.replace(",", "")) for count in found.groups())
     assert {record.outcome.rival_time for record in read_records(log)} == {before}

@@ -136,7 +136,10 @@ def test_the_model_picks_fast_schedules(loss):
 
 @pytest.mark.parametrize(
     ("kind", "trials"),
-    [(ModelTuner, 64), (GeneticTuner, 150), pytest.param(ModelTuner, 150, marks=pytest.mark.sweep)],
+    [
+        (GeneticTuner, 150),
+        *(pytest.param(ModelTuner, n, marks=pytest.mark.sweep) for n in (64, 150)),
+    ],
 )
 def test_a_tuner_matches_300_random_trials(kind, trials):
     def matches(seed):

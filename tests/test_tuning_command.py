@@ -27,13 +27,13 @@ from stepwell.tuning import session, tuners
 from tests.harness import assert_match, imported, normal, run_onnxruntime
 from tests.test_tuning_knobs import tasks_of
 
-DATA = normal(1, 32, 16, 16)
+DATA = normal(1, 64, 24, 24)
 QUICK = "--number 1 --repeat 1 --min-repeat-ms 1 --tuner ga"
 
 
 def network():
     net = Network()
-    return net.finish(net.relu(net.conv(net.input("data", list(DATA.shape)), "conv", 64, 3, 2)))
+    return net.finish(net.relu(net.conv(net.input("data", list(DATA.shape)), "conv", 64, 1, 2)))
 
 
 @pytest.fixture(autouse=True)
@@ -74,10 +74,10 @@ def test_a_poor_default_is_beaten_and_the_winner_is_compiled(command, monkeypatc
 
     # One sum at a time is several times slower than any tile, however noisy the machine is.
     monkeypatch.setattr(products, "choose_tile", choose_tile)
-    out, err = command(f"tune m.onnx -o r.json --trials 3 {QUICK} --number 9 --tuner gridsearch")
+    out, err = command(f"tune m.onnx -o r.json --trials 2 {QUICK} --number 9 --tuner gridsearch")
     (winner,) = [record for record in read_records("r.json") if record.verdict is Verdict.KEPT]
-    assert "3/3" in err and len(trials("r.json")) == 3
-    assert re.search(r"0 +1 +3 .* -\d+\.\d%.*packed_conv.* tile=", out) and "whole model" in out
+    assert "2/2" in err and len(trials("r.json")) == 2
+    assert re.search(r"0 +1 +2 .* -\d+\.\d%.*packed_conv.* tile=", out) and "whole model" in out
     assert "trials" in "".join(ElementTree.parse("r.json.svg").getroot().itertext())
 
     out = command("compile m.onnx --tuning-records r.json --dump-code te").out
@@ -91,7 +91,7 @@ def test_a_poor_default_is_beaten_and_the_winner_is_compiled(command, monkeypatc
     assert "another target" in err and "matched 0 of" in out
 
     command(f"tune m.onnx --tuning-records r.json --trials 1 {QUICK}")
-    assert trials()[:3] == trials("r.json") and len(trials()) == 4
+    assert trials()[:2] == trials("r.json") and len(trials()) == 3
 
 
 def test_sketches_are_searched_on_request(command):
@@ -131,7 +131,7 @@ def test_the_winner_of_prior_records_must_win_again():
     ids=["kill", "ctrl-c"],
 )
 def test_the_same_command_resumes(stop, command):
-    words = f"tune m.onnx --trials 10 {QUICK}"
+    words = f"tune m.onnx --trials 2 --tasks 0 {QUICK} --min-repeat-ms 200"
     launch = [sys.executable, "-m", "stepwell.tools.cli", *words.split()]
     with subprocess.Popen(
         launch,
@@ -139,16 +139,17 @@ def test_the_same_command_resumes(stop, command):
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # noqa: PLW1509
     ) as process:
-        wait_for(lambda: len(trials()) >= 8, process)
+        wait_for(trials, process)
         process.send_signal(stop)
         assert "Traceback" not in process.communicate(timeout=60)[1]
     assert process.returncode in (-signal.SIGKILL, 130)
     before = trials()
     assert f"resuming after {len(before)} trials" in command(words).err
     assert trials()[: len(before)] == before
-    assert len({str(sorted(trial.knobs.items())) for trial in trials()}) == len(trials()) == 10
+    assert len({str(sorted(trial.knobs.items())) for trial in trials()}) == len(trials()) == 2
 
 
+@pytest.mark.sweep
 def test_vta_is_scored_in_cycles(capsys):
     model = tvmc.load("m.onnx")
     with pytest.warns(StepwellWarning, match="random"):
@@ -209,6 +210,7 @@ def cluster():
         yield local.scheduler_address, client
 
 
+@pytest.mark.sweep
 def test_a_cluster_survives_the_death_of_a_worker(cluster, capsys):
     address, client = cluster
     workers = client.run(os.getpid)

@@ -1,5 +1,6 @@
 """Any knobs of the built-in schedules must keep a model's answer."""
 
+import functools
 from random import Random
 
 import pytest
@@ -43,6 +44,7 @@ MODELS = {
     "transformer": lambda: bert(1, 21, 2, 12, 17),
     "int8": lambda: quantized_network("QDQ"),
 }
+QUICK_MODELS = ("convolutions", "chain")
 
 
 def seeds(quick, total):
@@ -67,8 +69,14 @@ def randomly_tuned(module, weights, target, seed):
     return built
 
 
-@pytest.mark.parametrize("seed", seeds(1, 40))
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(
+    ("name", "seed"),
+    [
+        pytest.param(name, seed, marks=[pytest.mark.sweep] * (seed > 0 or name not in QUICK_MODELS))
+        for name in MODELS
+        for seed in range(40)
+    ],
+)
 def test_random_knobs_keep_the_answer(name, seed, monkeypatch):
     monkeypatch.setattr(fuse_chains, "_best_band", lambda chain, _: (len(chain), 4))
     model, inputs = MODELS[name]()
@@ -88,8 +96,14 @@ def test_every_offered_vta_tiling_is_legal_and_exact(seed):
         assert_match(outputs, expected, 0)
 
 
+@functools.cache
+def convolution_tasks(*disabled):
+    module, weights = imported(convolutions()[0])
+    return module, weights, tasks_of(module, weights, disabled=frozenset(disabled))
+
+
 def test_equal_layers_are_one_task():
-    tasks = tasks_of(*imported(convolutions()[0]))
+    *_, tasks = convolution_tasks()
     (shared,) = [task for task in tasks if "a" in task.nodes]
     assert shared.calls == 2 and "b" in shared.nodes and shared.weight_positions == [1]
     assert len({task.workload for task in tasks}) == len(tasks)
@@ -97,8 +111,7 @@ def test_equal_layers_are_one_task():
 
 @pytest.mark.parametrize("disabled", [False, True])
 def test_the_algorithm_is_a_knob_unless_winograd_is_off(disabled):
-    off = frozenset(["relay-use-winograd"] * disabled)
-    tasks = tasks_of(*imported(convolutions()[0]), disabled=off)
+    *_, tasks = convolution_tasks(*["relay-use-winograd"] * disabled)
     switching = [task for task in tasks if any("algorithm" in k for k in task.space.starts())]
     assert [task.nodes[0] for task in switching] == ([] if disabled else ["a", "pooled"])
 
@@ -112,7 +125,7 @@ def test_the_algorithm_is_a_knob_unless_winograd_is_off(disabled):
     ],
 )
 def test_a_record_with_impossible_knobs_is_refused(knobs, message):
-    module, weights = imported(convolutions()[0])
-    (task,) = [task for task in tasks_of(module, weights) if "first" in task.nodes]
+    module, weights, tasks = convolution_tasks()
+    (task,) = [task for task in tasks if "first" in task.nodes]
     with pytest.raises(ScheduleError, match=message):
-        build(module, weights, Options(history=History([kept(task, knobs)])))
+        build(module.clone(), weights, Options(history=History([kept(task, knobs)])))
