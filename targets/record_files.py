@@ -7,6 +7,7 @@ import codecs
 import fcntl
 import json
 import os
+import re
 import warnings
 from collections.abc import Iterable
 from typing import BinaryIO
@@ -16,6 +17,7 @@ from stepwell.support.files import PathLike, read_bytes, write_text
 from stepwell.targets.records import FORMAT_KEY, RECORD_FORMAT, Record
 
 _START = f'{{"{FORMAT_KEY}"'
+_STRING = re.compile(r'"(?:\\.|[^"\\])*"?')
 _UTF16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _PADDING = "\ufeff\x00\x1a \t\r\xa0"
 """A BOM stays where files were joined, and a crash can leave zeros at the end."""
@@ -28,20 +30,19 @@ def _decode(content: bytes) -> str:
 
 
 def _is_torn(line: str) -> bool:
-    """Whether it is only the start of a record."""
-    if not _START.startswith(line[: len(_START)]):
-        return False
-    try:
-        json.JSONDecoder().raw_decode(line)
-    except (ValueError, RecursionError):
-        return True
-    return False
+    """Whether it is only the start of a record. One that is whole but mistyped is not."""
+    bare = _STRING.sub("", line)
+    return _START.startswith(line[: len(_START)]) and bare.count("{") > bare.count("}")
 
 
 def _parse(line: str, place: str) -> Record:
     try:
         fields = json.loads(line)
-    except (ValueError, RecursionError):
+    except (ValueError, RecursionError) as error:
+        if isinstance(error, json.JSONDecodeError) and line.startswith(_START):
+            raise RecordError(
+                f"{place}: the record is damaged: it is not JSON, at column {error.colno}"
+            ) from None
         fields = None
     is_object = isinstance(fields, dict)
     meta_schedule = isinstance(fields, list) and len(fields) == 2 and isinstance(fields[1], list)
@@ -52,6 +53,8 @@ def _parse(line: str, place: str) -> Record:
         )
     if not is_object or FORMAT_KEY not in fields:
         raise RecordError(f"{place}: expected a tuning record, as `stepwell tune` writes them")
+    if type(fields[FORMAT_KEY]) not in (int, float):
+        raise RecordError(f"{place}: the record is damaged: '{FORMAT_KEY}' must be a number")
     if fields[FORMAT_KEY] != RECORD_FORMAT:
         raise RecordError(
             f"{place}: the record is in format {fields[FORMAT_KEY]!r}, and this Stepwell reads "
@@ -94,7 +97,7 @@ def _end_last_line(stream: BinaryIO) -> None:
         return
     stream.seek(0)
     last = stream.read().replace(b"\r", b"\n").rpartition(b"\n")[2]
-    if (line := _decode(last).strip(_PADDING)).count(_START) <= 1 and _is_torn(line):
+    if not (line := _decode(last).strip(_PADDING)) or (line.count(_START) <= 1 and _is_torn(line)):
         stream.truncate(size - len(last))
     else:
         stream.write(b"\n")

@@ -14,7 +14,7 @@ from stepwell.targets.records import Outcome, Record, Unit, Verdict, Workload, m
 from stepwell.targets.target import parse_target
 
 TARGET = parse_target("llvm -mtriple=x86_64-linux-gnu -mcpu=znver3 -num-cores=2")
-WORKLOAD = Workload("0123", "a convolution, größer")
+WORKLOAD = Workload("0123", 'a "convolution" }}}, größer')
 
 
 def record(band, time=0.5, verdict=None, target=TARGET):
@@ -83,6 +83,8 @@ def changed(**fields):
         ('{"name": "something else"}', "expected a tuning record"),
         ("[" * 100_000, "expected a tuning record"),
         (changed(stepwell_tuning=2), "format 2.*upgrade"),
+        (changed(stepwell_tuning="1"), "'stepwell_tuning' must be a number"),
+        (LINES[0][:-1] + ",}", "damaged: it is not JSON"),
         (changed(time=-1), "'time' must be a number"),
         (changed(time=float("nan")), "'time' must be a number"),
         (changed(schedule={"band": 1.5}), "knob 'band' must be"),

@@ -31,7 +31,6 @@ from stepwell.tuning.tasks import named_workload
 
 TENSOR = "TENSOR"
 _RANDOM_ATTEMPTS = 30
-_first = operator.itemgetter(0)
 _config: ContextVar[ConfigEntity | None] = ContextVar("config", default=None)
 _templates: dict[str, "Template"] = {}
 
@@ -120,8 +119,10 @@ class Invocation:
     def discover(self, *, fallback: bool = False) -> tuple[Discovery, Any]:
         """A run that learns the knobs. The template may fail under any one configuration."""
         picks: list[Callable[[list[Entity]], Entity]] = [plausible] if fallback else []
+        picks.append(operator.itemgetter(0))
+        picks.extend(itertools.repeat(Random(0).choice, _RANDOM_ATTEMPTS))
         errors: list[Exception] = []
-        for pick in (*picks, _first, *itertools.repeat(Random(0).choice, _RANDOM_ATTEMPTS)):
+        for pick in picks:
             try:
                 result = self.run(config := Discovery(pick, fallback))
             except Exception as error:

@@ -124,7 +124,7 @@ class Tuner:
                 f"{n_trial} and {early_stopping}"
             )
         search, listed = self._search, list(callbacks)
-        followers = [callback for callback in listed if isinstance(callback, Follower)]
+        followers: list[Follower] = [each for each in listed if isinstance(each, Follower)]
         others = [callback for callback in listed if not isinstance(callback, Follower)]
         with contextlib.ExitStack() as stack:
             measurer = stack.enter_context(measurer_for(self.task, measure_option))
