@@ -58,6 +58,12 @@ class Follower(ABC):
     def following(self, tuner: Tuner) -> contextlib.AbstractContextManager[Listener]:
         """Open for the length of a `tune`."""
 
+    @abstractmethod
+    def __call__(
+        self, tuner: Tuner, inputs: Sequence[MeasureInput], results: Sequence[MeasureResult]
+    ) -> None:
+        """For when another callback passes a batch on."""
+
 
 class Tuner:
     def __init__(self, task: Task, strategy: Callable[..., tuners.Tuner], seed: int) -> None:
@@ -124,7 +130,7 @@ class Tuner:
                 f"{n_trial} and {early_stopping}"
             )
         search, listed = self._search, list(callbacks)
-        followers: list[Follower] = [each for each in listed if isinstance(each, Follower)]
+        followers = [callback for callback in listed if isinstance(callback, Follower)]
         others = [callback for callback in listed if not isinstance(callback, Follower)]
         with contextlib.ExitStack() as stack:
             measurer = stack.enter_context(measurer_for(self.task, measure_option))
