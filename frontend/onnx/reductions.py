@@ -7,7 +7,6 @@ import numpy as np
 
 from stepwell.dialects import relay
 from stepwell.dialects.relay.builder import Positions, Tensor
-from stepwell.dialects.relay.requirements import RequireOp
 from stepwell.frontend.onnx.node import Node, converts
 
 _Reduction: TypeAlias = Callable[[Tensor, Sequence[int]], Tensor]
@@ -65,8 +64,8 @@ def _reduce(node: Node, x: Tensor, listed: Tensor | None = None) -> Tensor:
 @converts("ArgMax", "ArgMin")
 def _arg_reduce(node: Node, x: Tensor) -> Tensor:
     axis, kind = node.axis(node.get("axis"), x.rank), node.op_type[3:].lower()
-    if not isinstance(last := x.shape[axis] - 1, int):
-        x.builder.insert(RequireOp([last], f"axis {axis} is empty"))
+    last = x.shape[axis] - 1
+    node.require([last], f"axis {axis} is empty")
     if node.get("select_last_index"):
         backwards = x.slice({axis: Positions(last, last + 1, -1)})
         from_end = backwards.apply(relay.ArgReduceOp, kind, axis)
