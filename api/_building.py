@@ -98,7 +98,9 @@ class _CallResults(Observer):
             ]
 
     def add_to(self, interface: dict[str, Any]) -> None:
-        if [call[0] for call in self._calls] == [c["kernel"] for c in interface.get("graph", ())]:
+        kernels = [call["kernel"] for call in interface.get("graph", ())]
+        fixed = not any(type_.symbols for *_, types in self._calls for type_ in types)
+        if fixed and [call[0] for call in self._calls] == kernels:
             interface["results"] = [
                 [
                     {"argument": k, "shape": list(type_.static_shape), "dtype": type_.dtype.name}

@@ -14,6 +14,7 @@ from xdsl.printer import Printer
 from stepwell.dialects import relay, tir
 from stepwell.dialects.locations import node_names
 from stepwell.dialects.module import ARGUMENTS, functions, is_private, public_functions
+from stepwell.dialects.relay.graphs import blocks_in
 from stepwell.support.errors import StepwellError, suggest
 
 Calls = list[tuple[str, list[str]]]
@@ -45,7 +46,7 @@ def calls_in(module: ModuleOp) -> Calls:
         calls += [
             (op.callee.string_value(), node_names(op.location))
             for op in function.walk()
-            if isinstance(op, relay.CallOp | func.CallOp)
+            if isinstance(op, relay.CallOp | func.CallOp | tir.CallOp)
         ]
     return calls
 
@@ -75,7 +76,8 @@ def ops_of_nodes(module: ModuleOp, nodes: Collection[str]) -> list[Operation]:
     return [
         op
         for function in public_functions(module)
-        for op in function.body.block.ops
+        for block in blocks_in(function.body.block)
+        for op in block.ops
         if any(node in nodes for node in node_names(op.location))
     ]
 

@@ -9,7 +9,8 @@ from xdsl.ir import Operation
 
 from stepwell.dialects import relay
 from stepwell.dialects.types import Array
-from stepwell.reference.evaluate import Weights, independent_preparations, run_preparation
+from stepwell.reference.evaluate import Weights
+from stepwell.reference.modules import independent_preparations, run_preparation
 from stepwell.runtime.memory import allocate
 from stepwell.runtime.params import fingerprint
 from stepwell.support.errors import IRError

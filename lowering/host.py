@@ -1,18 +1,31 @@
-"""Lower each graph of kernel calls to a host function that passes buffers between them."""
+"""Lower each graph of kernel calls to a host function that passes buffers between them.
+
+A graph that a graph calls becomes a subroutine. It may call itself, so it keeps its tensors in the
+slots of its depth, and takes the table of slots and the parameters as more arguments.
+"""
+
+from collections.abc import Iterable, Sequence
 
 from xdsl.dialects import func
-from xdsl.ir import Block, Operation, SSAValue
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr
+from xdsl.ir import SSAValue
+from xdsl.rewriter import Rewriter
 
 from stepwell.dialects import relay, tir
 from stepwell.dialects.locations import describe
-from stepwell.dialects.module import is_private
-from stepwell.dialects.relay.views import borrowed_results, last_uses_in, place_of, storage_of
-from stepwell.dialects.verify import verify_op
+from stepwell.dialects.module import SIZED_OUTPUTS, fresh_name, is_private, target_of
+from stepwell.dialects.relay.control import symbols_bound_by
+from stepwell.dialects.relay.graphs import blocks_in, is_instruction
+from stepwell.dialects.relay.views import borrowed_results, storage_of
+from stepwell.dialects.symbols import symbols_in
+from stepwell.lowering.host_blocks import BlockLowering, Subroutines
+from stepwell.lowering.host_memory import Fixed, Home, Slot, Slots
+from stepwell.lowering.host_writer import HostWriter
 from stepwell.lowering.signatures import BufferFunction, buffer_for, holds_stages
 from stepwell.passes.compiled import Compiled
 from stepwell.support.errors import IRError
-from stepwell.support.memory import align
+from stepwell.support.index import variable
+from stepwell.support.run_limits import RECURSION_DEPTH
 
 
 def is_graph(function: func.FuncOp) -> bool:
@@ -25,128 +38,130 @@ def is_graph(function: func.FuncOp) -> bool:
 
 def is_fused(graph: func.FuncOp) -> bool:
     """Whether kernels do all of the graph's work."""
-    block = graph.body.block
-    allowed = relay.CallOp | relay.JoinOp | relay.ReshapeOp | relay.ParamOp | func.ReturnOp
-    return all(isinstance(op, allowed) for op in block.ops) and not borrowed_results(block)
+    body = graph.body.block
+    ops = (op for block in blocks_in(body) for op in block.ops)
+    on_tensors = all(isinstance(argument.type, relay.TensorType) for argument in graph.args)
+    return on_tensors and all(map(is_instruction, ops)) and not borrowed_results(body)
 
 
-def _planned(call: relay.CallOp) -> dict[SSAValue, int]:
-    """Where the memory that holds each result starts. A joined result is only part of it."""
-    places = zip(
-        map(place_of, call.results), call.offsets.data if call.offsets else (), strict=False
-    )
-    return {storage: offset - within for (storage, within), offset in places if offset >= 0}
+def _bound_by_inputs(graph: func.FuncOp) -> set[str]:
+    return set(relay.bind_symbols(graph.function_type.inputs.data, graph.function_type.inputs.data))
 
 
-def _plan_of(block: Block) -> dict[SSAValue, int]:
-    calls = (op for op in block.ops if isinstance(op, relay.CallOp))
-    return {value: offset for call in calls for value, offset in _planned(call).items()}
+def _bound_inside(graph: func.FuncOp) -> set[str]:
+    return {symbol for op in graph.walk() for symbol in symbols_bound_by(op)}
 
 
-def _check_plan(block: Block) -> None:
-    """An edit can outdate a plan, and tensors that overlap would give wrong answers."""
-    last_uses, plan, live = last_uses_in(block), _plan_of(block), dict[SSAValue, range]()
-    for position, op in enumerate(block.ops):
-        if not isinstance(op, relay.CallOp):
-            continue
-        live = {v: place for v, place in live.items() if last_uses.get(v, 0) >= position}
-        # A part with no offset of its own goes where the others put their join.
-        implied = {value: plan[value] for value in map(storage_of, op.results) if value in plan}
-        for result, offset in (implied | _planned(op)).items():
-            own = range(offset, offset + buffer_for(result).static_bytes)
-            others = (place for value, place in live.items() if value is not result)
-            overlaps = any(max(offset, p.start) < min(own.stop, p.stop) for p in others)
-            if overlaps or offset != align(max(offset, 0)) or live.get(result, own) != own:
-                raise IRError(
-                    f"{describe(op)}: offset {offset} is misaligned, or overlaps a tensor that is "
-                    "still needed; run relay-plan-memory again"
-                )
-            live[result] = own
+def _calls_in(graphs: Iterable[func.FuncOp]) -> list[relay.CallOp]:
+    return [op for graph in graphs for op in graph.walk() if isinstance(op, relay.CallOp)]
 
 
-class _HostBuilder:
-    def __init__(self, graph: func.FuncOp) -> None:
-        self.lowered = BufferFunction(graph)
-        self._buffers = dict(self.lowered.inputs)
-        self._outputs = dict(
-            zip(map(storage_of, self.lowered.results), self.lowered.outputs, strict=True)
+class _Lowering:
+    def __init__(self, module: ModuleOp) -> None:
+        # Looking each callee up on its own would search the module every time.
+        self._named = {op.sym_name.data: op for op in module.ops if isinstance(op, func.FuncOp)}
+        self._graphs = list(filter(is_graph, self._named.values()))
+        called = {call.callee.string_value() for call in _calls_in(self._graphs)}
+        self._called = [graph for graph in self._graphs if graph.sym_name.data in called]
+        self._check(module, called)
+        params = (op for graph in self._called for op in graph.walk())
+        taken = {symbol for graph in self._called and self._graphs for symbol in symbols_in(graph)}
+        self._subroutines = Subroutines(
+            {graph.sym_name.data for graph in self._called},
+            {op.key.data: buffer_for(op.result) for op in params if isinstance(op, relay.ParamOp)},
+            fresh_name("depth", taken),
         )
-        self._offsets = _plan_of(graph.body.block)
-        size = max((o + buffer_for(v).static_bytes for v, o in self._offsets.items()), default=0)
-        self._arena = tir.AllocOp(tir.byte_buffer(size))
-        self._arena.result.name_hint = "arena"
-        self.lowered.block.add_ops([self._arena] if self._offsets else [])
 
-    def _add(self, op: Operation, source: Operation, tensor: SSAValue | None = None) -> None:
-        op.location = source.location
-        self.lowered.block.add_op(op)
-        if tensor is not None:
-            op.results[0].name_hint = tensor.name_hint
-            self._buffers[tensor] = op.results[0]
-
-    def lower(self, op: Operation) -> None:
-        if isinstance(op, relay.ParamOp):
-            self._add(tir.ParamOp(op.key.data, buffer_for(op.result)), op, op.result)
-        elif isinstance(op, relay.ReshapeOp):
-            self._add(tir.ViewOp(self._buffers[op.input], 0, buffer_for(op.result)), op, op.result)
-        elif isinstance(op, relay.JoinOp):
-            verify_op(op)  # a rewrite since it was made may have given a part another use
-            self._provide(op.result, op)
-        elif isinstance(op, relay.CallOp):
-            for result in op.results:
-                self._provide(result, op)
-            arguments = [self._buffers[tensor] for tensor in (*op.operands, *op.results)]
-            self._add(func.CallOp(op.callee, arguments, []), op)
-
-    def _provide(self, tensor: SSAValue, call: Operation) -> None:
-        if tensor in self._buffers:
-            return
-        type_, (storage, within) = buffer_for(tensor), place_of(tensor)
-        if storage is not tensor:
-            self._provide(storage, call)
-            self._add(tir.ViewOp(self._buffers[storage], within, type_), call, tensor)
-        elif (output := self._outputs.get(tensor)) is None:
-            planned = tensor in self._offsets
-            view = tir.ViewOp(self._arena.result, self._offsets[tensor], type_) if planned else None
-            self._add(view or tir.AllocOp(type_), call, tensor)
-        elif output.type == type_:
-            self._buffers[tensor] = output
-        else:
-            self._add(tir.ViewOp(output, 0, type_), call, tensor)
-
-
-def _callees(graph: func.FuncOp) -> list[func.FuncOp]:
-    """Each once. Looking each up on its own would search the module every time."""
-    assert graph.parent is not None
-    named = {op.sym_name.data: op for op in graph.parent.ops if isinstance(op, func.FuncOp)}
-    calls = (op for op in graph.body.block.ops if isinstance(op, relay.CallOp))
-    return list(dict.fromkeys(named[call.callee.string_value()] for call in calls))
-
-
-class LowerGraph(RewritePattern):
-    @op_type_rewrite_pattern
-    def match_and_rewrite(self, op: func.FuncOp, rewriter: PatternRewriter) -> None:
-        if not is_graph(op):
-            return
-        if not is_fused(op):
-            raise IRError(
-                f"{describe(op)}: must go through relay-lift-weights and relay-fuse-ops first"
-            )
-        callees = _callees(op)
-        for callee in callees:
-            if not (holds_stages(callee) or Compiled.of(callee)):
+    def _check(self, module: ModuleOp, called: set[str]) -> None:
+        for graph in self._graphs:
+            if not is_fused(graph):
+                raise IRError(
+                    f"{describe(graph)}: must go through relay-lift-weights and relay-fuse-ops "
+                    "first"
+                )
+        for callee in (self._named[name] for name in sorted(called)):
+            if not (holds_stages(callee) or Compiled.of(callee) or callee in self._called):
                 raise IRError(
                     f"{describe(callee)}: {callee.sym_name} has no stages; run to-te first"
                 )
-        for function in (op, *callees):
-            for type_ in (*function.function_type.inputs, *function.function_type.outputs):
-                if isinstance(type_, relay.TensorType) and type_.symbols:
-                    raise IRError(
-                        f"{describe(function)}: {type_} depends on {type_.symbols[0]}, "
-                        "and only fixed shapes can be compiled; replace it with a number"
-                    )
-        _check_plan(op.body.block)
-        host = _HostBuilder(op)
-        for inner in op.body.block.ops:
-            host.lower(inner)
-        host.lowered.replace_original(rewriter)
+        for graph in self._graphs if target_of(module).vta else ():
+            if self._called or symbols_in(graph) or len([*blocks_in(graph.body.block)]) > 1:
+                raise IRError(f"{describe(graph)}: VTA needs fixed shapes, and no branch or loop")
+
+    def run(self) -> None:
+        subroutines = [self._subroutine(graph) for graph in self._called]
+        frame = max((slots.words for _, slots in subroutines), default=0)
+        entries = [self._entry(graph) for graph in self._graphs if graph not in self._called]
+        own = max((slots.words for _, slots in entries), default=0)
+        depth = variable(self._subroutines.depth)
+        words = own + frame * RECURSION_DEPTH
+        for _, slots in entries:
+            slots.settle(words, 0)
+        for _, slots in subroutines:
+            slots.settle(words, own + depth * frame)
+        for lowered, _ in (*subroutines, *entries):
+            Rewriter.replace_op(lowered.original, lowered.finished())
+
+    def _entry(self, graph: func.FuncOp) -> tuple[BufferFunction, Slots]:
+        lowered, inside = BufferFunction(graph), _bound_inside(graph)
+        writer, known = HostWriter(lowered.block, graph), _bound_by_inputs(graph)
+        writer.require_bound(graph, [argument.type for argument in graph.args], known)
+        table = writer.add(tir.AllocOp(tir.BufferType([0], "int64"), "slots"), "slots")
+        slots, homes = Slots(table), list[Home]()
+        for position, result in enumerate(lowered.results):
+            if inside.isdisjoint((type_ := buffer_for(result)).symbols):
+                homes.append(Fixed(lowered.outputs[position]))
+            else:
+                cell = tir.BufferType([tir.SLOT_WORDS + type_.rank], "int64")
+                homes.append(Slot(lowered.retype_output(position, cell), 0))
+        self._lower(lowered, writer, slots, homes, known, None)
+        for home, result in zip(homes, lowered.results, strict=True):
+            if isinstance(home, Slot):
+                for word, size in enumerate(buffer_for(result).shape, tir.SLOT_WORDS):
+                    writer.store_size(size, home.table, [word])
+        if any(isinstance(home, Slot) for home in homes):
+            lowered.attributes[SIZED_OUTPUTS] = ArrayAttr(map(buffer_for, lowered.results))
+        return lowered, slots
+
+    def _subroutine(self, graph: func.FuncOp) -> tuple[BufferFunction, Slots]:
+        lowered, inside = BufferFunction(graph), _bound_inside(graph)
+        for symbol in (s for result in lowered.results for s in buffer_for(result).symbols):
+            if symbol in inside:
+                raise IRError(
+                    f"{describe(graph)}: the shapes that a recursive function returns must follow "
+                    f"from those that it takes, but {symbol} depends on data"
+                )
+        lowered.visibility = StringAttr("private")
+        table = lowered.add_argument(tir.BufferType([0], "int64"), "slots")
+        params = {k: lowered.add_argument(t, k) for k, t in self._subroutines.params.items()}
+        writer, depth = HostWriter(lowered.block, graph), self._subroutines.depth
+        writer.require(
+            [RECURSION_DEPTH - 1 - variable(depth)],
+            f"calls are nested over {RECURSION_DEPTH:,} deep; write it as a loop",
+        )
+        slots, homes = Slots(table), list(map(Fixed, lowered.outputs))
+        self._lower(lowered, writer, slots, homes, set(symbols_in(graph)) - inside, params)
+        return lowered, slots
+
+    def _lower(
+        self,
+        lowered: BufferFunction,
+        writer: HostWriter,
+        slots: Slots,
+        homes: Sequence[Home],
+        known: set[str],
+        params: dict[str, SSAValue] | None,
+    ) -> None:
+        BlockLowering(
+            writer,
+            slots,
+            self._named,
+            self._subroutines,
+            params,
+            dict(lowered.inputs),
+            dict(zip(map(storage_of, lowered.results), homes, strict=True)),
+        ).lower(lowered.original.body.block, known)
+
+
+def lower_graphs(module: ModuleOp) -> None:
+    _Lowering(module).run()

@@ -13,7 +13,15 @@ from xdsl.passes import ModulePass
 
 from stepwell.dialects import relay, te, tir, vta
 from stepwell.dialects.limits import check_limits
-from stepwell.dialects.module import PARAMS, TARGET, functions, public_functions, target_of
+from stepwell.dialects.module import (
+    PARAMS,
+    TARGET,
+    functions,
+    is_private,
+    public_functions,
+    target_of,
+)
+from stepwell.dialects.relay.graphs import needs_inlining
 from stepwell.dialects.text import default_context, print_module
 from stepwell.dialects.verify import verify_module
 from stepwell.lowering.host import is_fused, is_graph
@@ -35,6 +43,7 @@ from stepwell.passes.relay.fold_scales import FoldScalesPass
 from stepwell.passes.relay.fuse_chains import FuseChainsPass
 from stepwell.passes.relay.fuse_ops import FuseOpsPass
 from stepwell.passes.relay.hoist_epilogues import HoistEpiloguesPass
+from stepwell.passes.relay.inline import InlineGraphsPass
 from stepwell.passes.relay.integer_products import IntegerProductsPass
 from stepwell.passes.relay.join_in_place import JoinInPlacePass
 from stepwell.passes.relay.lift_weights import LiftWeightsPass
@@ -109,6 +118,7 @@ class Step(NamedTuple):
         return "vta" in self.run.name.split("-")
 
 
+_TO_ONE_GRAPH = Step(InlineGraphsPass())
 _TO_INTEGERS = Step(IntegerProductsPass())
 """An accelerator has a scheme of its own, which `relay-calibrate` moves a quantised model to."""
 _TO_LAYERS = [
@@ -127,6 +137,7 @@ _TO_INT8 = [Step(CalibratePass()), Step(QuantizePass()), Step(SinkDequantizePass
 
 STEPS: dict[Level, Sequence[Step]] = {
     Level.FUSED: [
+        _TO_ONE_GRAPH,
         _TO_INTEGERS,  # before anything is folded into the weights
         *_TO_LAYERS,
         *_TO_INT8,
@@ -267,6 +278,7 @@ class Options:
 
     def quantizing_passes(self) -> Iterator[ModulePass]:
         """The passes from float Relay to quantised Relay, whose results the rest must keep."""
+        yield _TO_ONE_GRAPH.run
         if not self.is_for_vta:
             yield _TO_INTEGERS.run
         if self.quantization is not None:
@@ -301,6 +313,8 @@ def level_of(module: ModuleOp) -> Level:
     if any(isinstance(op, tir.LlvmOp) for op in module.ops):
         return Level.LLVM
     if any(is_graph(function) and not is_fused(function) for function in functions(module)):
+        return Level.RELAY
+    if any(is_private(function) and needs_inlining(function) for function in functions(module)):
         return Level.RELAY
     level = Level.LOW_TIR
     for function in functions(module):

@@ -20,9 +20,11 @@ from stepwell.dialects import tir
 from stepwell.dialects.anonymous import named_function
 from stepwell.dialects.module import (
     LLVM_IMPORTS,
+    SYMBOLS,
     TARGET,
     functions,
     is_private,
+    names_attribute,
     public_functions,
     target_of,
 )
@@ -55,7 +57,7 @@ class Recipe(NamedTuple):
         if descent.level is not Level.TE:
             return None
         target, graphs = target_of(module), public_functions(module)
-        if target.vta or LLVM_IMPORTS in module.attributes or [*map(is_graph, graphs)] != [True]:
+        if target.vta or LLVM_IMPORTS in module.attributes or {*map(is_graph, graphs)} != {True}:
             return None
         recipe = cls(target.text, options.opt_level, sorted(options.disabled))
         passes = recipe.passes()
@@ -71,6 +73,7 @@ class KernelCode(NamedTuple):
     code: bytes
     workspace: int
     scratch: int
+    symbols: list[str]
     seconds: list[float]
     """For each of the recipe's passes, and then for LLVM."""
 
@@ -83,7 +86,7 @@ class KernelCode(NamedTuple):
         return cls(code, *json.loads(facts))
 
     def under(self, name: str) -> Compiled:
-        return Compiled(name, self.workspace, self.scratch)
+        return Compiled(name, self.workspace, self.scratch, self.symbols)
 
 
 def is_separable(function: func.FuncOp) -> bool:
@@ -111,6 +114,8 @@ def compile_kernel(text: str, name: str, recipe: Recipe) -> KernelCode | None:
     code = codegen.object_code(emitted, target_of(module))
     clock.append(time.perf_counter())
     (lowered,) = (function for function in functions(module) if function.sym_name.data == name)
-    workspace = sum(tir.buffer_type(added).static_bytes for added in lowered.args[tensors:])
+    symbols = names_attribute(lowered, SYMBOLS) or []
+    added = lowered.args[tensors : len(lowered.args) - len(symbols)]
+    workspace = sum(tir.buffer_type(argument).static_bytes for argument in added)
     seconds = [end - begin for begin, end in itertools.pairwise(clock)]
-    return KernelCode(code, workspace, scratch_bytes(module), seconds)
+    return KernelCode(code, workspace, scratch_bytes(module), symbols, seconds)

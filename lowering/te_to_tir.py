@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
+from xdsl.dialects.builtin import IndexType, ModuleOp
+from xdsl.ir import Attribute, Operation
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from stepwell.dialects import relay, te, tir
 from stepwell.dialects.locations import describe
-from stepwell.lowering.host import LowerGraph
+from stepwell.lowering.host import lower_graphs
 from stepwell.lowering.loops.bounds import infer_bounds
 from stepwell.lowering.loops.nests import NestBuilder
 from stepwell.lowering.loops.replay import replay
@@ -29,9 +29,12 @@ _EARLIER_PASSES: dict[type[Operation], str] = {
 def _declaration(kernel: func.FuncOp, compiled: Compiled) -> func.FuncOp:
     """With the signature that its code has, which calls will have too once they are low TIR."""
     tensors = (*kernel.function_type.inputs, *kernel.function_type.outputs)
-    types = [tir.BufferType([t.size], t.dtype) for t in tensors if isinstance(t, relay.TensorType)]
+    types: list[Attribute] = [
+        tir.BufferType([t.size], t.dtype) for t in tensors if isinstance(t, relay.TensorType)
+    ]
     if compiled.workspace:
         types.append(tir.byte_buffer(compiled.workspace))
+    types += [IndexType()] * len(compiled.symbols)
     declaration = func.FuncOp.external(kernel.sym_name.data, types, [])
     declaration.attributes = dict(kernel.attributes)
     return declaration
@@ -61,7 +64,7 @@ class LowerKernel(RewritePattern):
         for stage in stages:
             if stage.site is None:
                 nests.emit_stage(stage, lowered.block)
-        lowered.replace_original(rewriter)
+        rewriter.replace(op, lowered.finished())
 
 
 @dataclass(frozen=True)
@@ -71,5 +74,5 @@ class TeToTirPass(ModulePass):
     name = "te-to-tir"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        rewrite(op, LowerGraph(), repeat=False)  # first, while its calls can see tensor kernels
+        lower_graphs(op)  # first, while its calls can see tensor kernels
         rewrite(op, LowerKernel(), repeat=False)

@@ -1,10 +1,12 @@
 """The mark on a kernel whose code is in another object file, and what its caller must know."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 from xdsl.dialects.builtin import ArrayAttr, IntAttr, ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
 
+from stepwell.dialects.module import SYMBOLS, names_attribute, set_names_attribute
 from stepwell.support.errors import IRError
 
 _ATTRIBUTE = "stepwell.compiled"
@@ -16,11 +18,15 @@ class Compiled(NamedTuple):
     workspace: int
     """In bytes. Unless there are none, it takes them as one more argument."""
     scratch: int
+    symbols: Sequence[str] = ()
+    """The sizes that it takes last."""
 
     def stand_in_for(self, kernel: FuncOp) -> None:
         """Leave only the kernel's declaration, with this mark on it."""
         sizes = (IntAttr(self.workspace), IntAttr(self.scratch))
         kernel.attributes[_ATTRIBUTE] = ArrayAttr([StringAttr(self.name), *sizes])
+        if self.symbols:
+            set_names_attribute(kernel, SYMBOLS, self.symbols)
         kernel.body.detach_block(kernel.body.block)
 
     @classmethod
@@ -29,7 +35,7 @@ class Compiled(NamedTuple):
             case None:
                 return None
             case ArrayAttr(data=(StringAttr(data=name), IntAttr(data=own), IntAttr(data=scratch))):
-                return cls(name, own, scratch)
+                return cls(name, own, scratch, names_attribute(kernel, SYMBOLS) or ())
         raise IRError(f"attribute {_ATTRIBUTE} is not as Stepwell wrote it")
 
 

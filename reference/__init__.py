@@ -3,10 +3,9 @@
 from stepwell.reference.evaluate import (
     Weights,
     evaluate_op,
-    prepared_params,
     read_weight,
-    run_module,
 )
+from stepwell.reference.modules import prepared_params, run_module
 from stepwell.support.packages import import_files
 
 import_files(__name__)

@@ -1,60 +1,22 @@
 """A loaded model, and the instances that run it."""
 
 import ctypes
-import math
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+import weakref
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from stepwell.runtime.arguments import Argument, SizedOutput, free_slots, shape_for
 from stepwell.runtime.driver import Buffer
 from stepwell.runtime.library import Library
 from stepwell.runtime.ndarray import Device, cpu, ext_dev, require_device
+from stepwell.runtime.tensors import Array, TensorInfo, bind_sizes
 from stepwell.runtime.vta_pool import create_pool
 from stepwell.support.errors import InputError, StepwellError, TargetError, suggest
 
-Array = NDArray[Any]
-_KINDS = {"f": "floating-point", "i": "integer", "u": "integer", "b": "boolean"}
-
-
-class TensorInfo(NamedTuple):
-    name: str
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-
-    @property
-    def nbytes(self) -> int:
-        return math.prod(self.shape) * self.dtype.itemsize
-
-    def view(self, buffer: Buffer) -> Array:
-        return buffer.array.view(self.dtype).reshape(self.shape)
-
-    def check(self, value: ArrayLike) -> Array:
-        """`value` as an array that can be copied to this input with its meaning intact."""
-        try:
-            array = np.asarray(value)
-        except ValueError as error:
-            raise InputError(f"input '{self.name}' is not an array: {error}") from None
-        if _KINDS.get(array.dtype.kind) != _KINDS[self.dtype.kind]:
-            raise InputError(
-                f"input '{self.name}' must be {_KINDS[self.dtype.kind]} ({self.dtype}), "
-                f"but is {array.dtype}"
-            )
-        if array.shape != self.shape:
-            raise InputError(
-                f"input '{self.name}' must have shape {list(self.shape)}, "
-                f"but has {list(array.shape)}"
-            )
-        if self.dtype.kind in "iu" and array.size and not np.can_cast(array.dtype, self.dtype):
-            limits = np.iinfo(self.dtype)
-            if int(array.min()) < limits.min or int(array.max()) > limits.max:
-                raise InputError(f"input '{self.name}' has values that do not fit {self.dtype}")
-        return array
-
-
-def _tensors(entries: Sequence[Mapping[str, Any]]) -> list[TensorInfo]:
-    return [TensorInfo(e["name"], tuple(e["shape"]), np.dtype(e["dtype"])) for e in entries]
+__all__ = ["Array", "Executable", "Instance", "TensorInfo", "device_of"]
 
 
 def device_of(manifest: Mapping[str, Any]) -> Device:
@@ -67,12 +29,13 @@ class Executable:
 
     def __init__(self, manifest: Mapping[str, Any], library: Library, params: Array) -> None:
         self.manifest, self.library, self.device = manifest, library, device_of(manifest)
-        if manifest.get("symbols"):
+        if manifest.get("symbols") and "arguments" in manifest:
             raise StepwellError(
                 f"function {manifest['name']} has symbolic sizes, so it cannot run as a model; "
                 "call it from Python"
             )
-        self.inputs, self.outputs = _tensors(manifest["inputs"]), _tensors(manifest["outputs"])
+        self.inputs = list(map(TensorInfo.from_json, manifest["inputs"]))
+        self.outputs = list(map(TensorInfo.from_json, manifest["outputs"]))
         self.params = Buffer.on_host(params)
         if self.device != cpu():
             self.params = self.device._allocate(params.nbytes)
@@ -101,35 +64,59 @@ class Instance:
     """One set of inputs, outputs, workspace and threads. Calls from several threads take turns."""
 
     def __init__(self, executable: Executable, threads: int | None = None) -> None:
-        self.executable, allocate = executable, executable.device._allocate
-        inputs = [allocate(tensor.nbytes) for tensor in executable.inputs]
-        outputs = [allocate(tensor.nbytes) for tensor in executable.outputs]
-        workspace = allocate(executable.manifest["memory"]["workspace"])
-        self._inputs = list(map(TensorInfo.view, executable.inputs, inputs))
-        self._outputs = list(map(TensorInfo.view, executable.outputs, outputs))
-        self._buffers = [*inputs, *outputs, executable.params, workspace]
-        self._handles = (ctypes.c_void_p * len(self._buffers))(*(b.handle for b in self._buffers))
+        self.executable, device, manifest = executable, executable.device, executable.manifest
+        self._inputs = [Argument(tensor, device) for tensor in executable.inputs]
+        self._outputs: list[Argument | SizedOutput] = [
+            SizedOutput(tensor, device) if entry.get("sized") else Argument(tensor, device)
+            for tensor, entry in zip(executable.outputs, manifest["outputs"], strict=True)
+        ]
+        self._workspace = device._allocate(manifest["memory"]["workspace"])
+        self._handles: ctypes.Array[ctypes.c_void_p] | None = None
         self._unset = {tensor.name for tensor in executable.inputs}
         self._has_run = False
-        self.pool = create_pool(self, executable.library, executable.manifest, threads)
+        tables = [out.slot for out in self._outputs if isinstance(out, SizedOutput)]
+        if words := manifest["memory"].get("slots"):
+            tables.append(self._workspace.array[: 8 * words].view(np.int64))
+        if tables:
+            weakref.finalize(self, free_slots, tables).atexit = False  # a thread may still run
+        self.pool = create_pool(self, executable.library, manifest, threads)
 
     def set_input(self, key: int | str, value: ArrayLike) -> None:
-        position = self.executable.input_position(key)
-        tensor = self.executable.inputs[position]
-        array = tensor.check(value)
+        argument = self._inputs[self.executable.input_position(key)]
+        array = argument.tensor.check(value)
         with self.pool.lock, np.errstate(over="ignore"):
-            np.copyto(self._inputs[position], array, casting="unsafe")
-            self._unset.discard(tensor.name)
+            if array.shape != argument.array.shape:
+                argument.resize(array.shape)
+                self._handles = None
+            np.copyto(argument.array, array, casting="unsafe")
+            self._unset.discard(argument.tensor.name)
 
     def run(self) -> None:
         if self._unset:
             raise InputError(f"input '{min(self._unset)}' has not been set")
         self.run_unchecked()
-        self._has_run = True
 
     def run_unchecked(self) -> None:
-        """Run with zeros for any input that was never set, as a timing may."""
-        self.pool.run(self._handles)
+        """Run with zeros for any input of fixed shape that was never set, as a timing may."""
+        with self.pool.lock:
+            self._has_run = False
+            self._handles = self._handles or self._arguments()
+            self.pool.run(self._handles)
+            self._has_run = not self._unset
+
+    def _arguments(self) -> "ctypes.Array[ctypes.c_void_p]":
+        for tensor in (argument.tensor for argument in self._inputs):
+            if tensor.symbols and tensor.name in self._unset:
+                raise InputError(f"input '{tensor.name}' has not been set")
+        sizes = bind_sizes([(argument.tensor, argument.array.shape) for argument in self._inputs])
+        for output in self._outputs:
+            if isinstance(output, Argument) and output.tensor.symbols:
+                output.resize(shape_for(output.tensor, sizes))
+        arguments: list[Argument | SizedOutput] = [*self._inputs, *self._outputs]
+        buffers = [*(a.buffer for a in arguments), self.executable.params, self._workspace]
+        symbols = self.executable.manifest.get("symbols", ())
+        words = [*(buffer.handle for buffer in buffers), *(sizes[symbol] for symbol in symbols)]
+        return (ctypes.c_void_p * len(words))(*words)
 
     def output(self, position: int) -> Array:
         """A copy, which later runs leave alone."""
@@ -137,7 +124,7 @@ class Instance:
             raise StepwellError(
                 f"the model has {len(self._outputs)} output(s), so none is numbered {position}"
             )
-        if not self._has_run:
-            raise StepwellError("the model has no output until it has been run")
         with self.pool.lock:
-            return self._outputs[position].copy()
+            if not self._has_run:
+                raise StepwellError("the model has no output until it has been run")
+            return self._outputs[position].read()

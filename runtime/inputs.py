@@ -19,9 +19,9 @@ def made_up(tensors: Iterable[TensorInfo], mode: str, seed: int = 0) -> dict[str
 
 def _filled(tensor: TensorInfo, mode: str, generator: np.random.Generator) -> Array:
     if mode != "random":
-        return np.full(tensor.shape, mode == "ones", tensor.dtype)
+        return np.full(tensor.dims, mode == "ones", tensor.dtype)
     if tensor.dtype.kind == "f":
-        return generator.uniform(-1, 1, tensor.shape).astype(tensor.dtype)
-    return generator.integers(0, 2 if tensor.dtype == bool else 128, tensor.shape).astype(
+        return generator.uniform(-1, 1, tensor.dims).astype(tensor.dtype)
+    return generator.integers(0, 2 if tensor.dtype == bool else 128, tensor.dims).astype(
         tensor.dtype
     )

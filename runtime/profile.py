@@ -133,7 +133,8 @@ def capture_results(instance: Instance) -> list[list[Array]]:
     """Run once, and copy each call's results before their memory is used again."""
     if (layouts := instance.executable.manifest.get("results")) is None:
         raise StepwellError(
-            "the model does not record its kernels' results; compile it again, from TE or above"
+            "the model does not record its kernels' results; for that, compile it from TE or "
+            "above, with fixed shapes and no branch or loop"
         )
     captured: list[list[Array]] = []
 

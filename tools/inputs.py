@@ -8,6 +8,7 @@ import numpy as np
 
 from stepwell.runtime.executable import Array, TensorInfo
 from stepwell.runtime.inputs import FILL_MODES, made_up
+from stepwell.runtime.tensors import bind_sizes
 from stepwell.support.arrays import read_arrays
 from stepwell.support.errors import InputError, StepwellWarning, suggest
 
@@ -42,7 +43,9 @@ class Inputs:
             if name not in by_name:
                 raise InputError(f"the model has no input '{name}'" + suggest(name, by_name))
             by_name[name].check(array)
-        missing = [tensor for tensor in tensors if tensor.name not in given]
+        sizes = bind_sizes([(by_name[name], array.shape) for name, array in given.items()])
+        missing = [tensor.with_sizes(sizes) for tensor in tensors if tensor.name not in given]
+        made = made_up(missing, self._fill_mode or "random", self._seed)
         if missing and self._fill_mode is None:
             if path is not None:
                 raise InputError(
@@ -51,6 +54,6 @@ class Inputs:
             warnings.warn(
                 f"no --inputs were given, so {names} will be random", StepwellWarning, stacklevel=1
             )
-        arrays = given | made_up(missing, self._fill_mode or "random", self._seed)
+        arrays = given | made
         with np.errstate(over="ignore"):
             return [np.asarray(arrays[tensor.name], tensor.dtype) for tensor in tensors]

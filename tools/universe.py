@@ -22,6 +22,7 @@ PASS_NAMES = (
     "relay-fuse-chains",
     "relay-fuse-ops",
     "relay-hoist-epilogues",
+    "relay-inline",
     "relay-integer-products",
     "relay-join-in-place",
     "relay-lift-weights",

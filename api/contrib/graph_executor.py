@@ -71,10 +71,13 @@ class GraphModule:
     def get_num_outputs(self) -> int:
         return len(self._instance.executable.outputs)
 
-    def get_input_info(self) -> tuple[dict[str, tuple[int, ...]], dict[str, str]]:
-        """The inputs' shapes and element types, by name."""
+    def get_input_info(self) -> tuple[dict[str, tuple[int | str, ...]], dict[str, str]]:
+        """The inputs' shapes and element types, by name. A symbolic size is its name."""
         inputs = self._instance.executable.inputs
-        return {t.name: t.shape for t in inputs}, {t.name: t.dtype.name for t in inputs}
+        shapes = {
+            t.name: tuple(s if isinstance(s, int) else str(s) for s in t.shape) for t in inputs
+        }
+        return shapes, {t.name: t.dtype.name for t in inputs}
 
     def benchmark(
         self,

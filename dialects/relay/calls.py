@@ -141,10 +141,12 @@ def _is_returned(value: SSAValue) -> bool:
     )
 
 
-def obstacle_to_joining(parts: Sequence[SSAValue], axis: int, own: "JoinOp | None") -> str | None:
-    """Why these tensors cannot be computed side by side in one buffer, if they cannot."""
+def obstacle_to_joining(parts: Sequence[SSAValue], axis: int, own: Operation) -> str | None:
+    """Why the parts of a join or concatenation cannot be computed side by side, if they cannot."""
     for part in parts:
         source, type_ = part.owner, tensor_type(part)
+        if isinstance(source, Operation) and source.parent is not own.parent:
+            return "each part must be computed in the same block"
         if type_.symbols or set(type_.shape[:axis]) - {1}:
             return f"{type_} would not be one stretch of memory of a fixed size"
         computed = isinstance(source, RelayOp) and source.operands

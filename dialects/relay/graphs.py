@@ -2,13 +2,30 @@
 
 from collections.abc import Iterator
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects import func
+from xdsl.dialects.builtin import FunctionType, ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from stepwell.dialects import relay
 from stepwell.dialects.module import public_functions
+from stepwell.dialects.relay.requirements import RequireOp
 
 _PURE = relay.RelayOp | relay.CallOp | relay.JoinOp | relay.ClosureOp | relay.ApplyOp
+
+
+def is_instruction(op: Operation) -> bool:
+    """Whether a host function can carry it out, with no kernel of its own."""
+    views = relay.JoinOp | relay.ReshapeOp | relay.ParamOp
+    control = relay.RegionOp | relay.YieldOp | relay.BindSizeOp | RequireOp | func.ReturnOp
+    return isinstance(op, relay.CallOp | views | control)
+
+
+def needs_inlining(function: func.FuncOp) -> bool:
+    """Whether a private function has what no kernel can, and so is really a graph."""
+    kinds = relay.CallOp | relay.RegionOp | relay.ClosureOp | relay.ApplyOp | relay.BindSizeOp
+    takes_functions = any(isinstance(argument.type, FunctionType) for argument in function.args)
+    ops = (op for block in function.body.blocks for op in block.ops)
+    return takes_functions or any(isinstance(op, kinds) for op in ops)
 
 
 def blocks_in(block: Block) -> Iterator[Block]:

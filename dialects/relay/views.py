@@ -6,6 +6,7 @@ from xdsl.dialects import func
 from xdsl.ir import Block, SSAValue
 
 from stepwell.dialects import relay
+from stepwell.dialects.relay.graphs import values_read_by
 
 
 def viewed(value: SSAValue) -> SSAValue:
@@ -46,7 +47,8 @@ def results_of(block: Block) -> Sequence[SSAValue]:
 
 def last_uses_in(block: Block) -> dict[SSAValue, int]:
     """For each value's memory, the position of the last op that reads it."""
-    return {storage_of(o): position for position, op in enumerate(block.ops) for o in op.operands}
+    ops = enumerate(block.ops)
+    return {storage_of(value): position for position, op in ops for value in values_read_by(op)}
 
 
 def borrowed_results(block: Block) -> list[int]:

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from typing import Self
 
-from xdsl.dialects.builtin import StringAttr, SymbolRefAttr, i1
+from xdsl.dialects.builtin import StringAttr, SymbolRefAttr, UnitAttr, i1
 from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
     operand_def,
+    opt_prop_def,
     prop_def,
     result_def,
     var_operand_def,
@@ -113,15 +114,18 @@ class CheckOp(IRDLOperation):
     """Fail the run unless the condition holds in every lane: `tir.check %ok "MESSAGE"`.
 
     Execution carries on, and the first failure is reported at the end. So what would be unsafe
-    after a failure needs a `tir.if` of its own.
+    after a failure needs a `tir.if` of its own, or a check that ends in `stop`. That one returns
+    from the function if the run has failed, there or earlier.
     """
 
     name = "tir.check"
     condition = operand_def()
     message = prop_def(StringAttr)
+    stop = opt_prop_def(UnitAttr)
 
-    def __init__(self, condition: SSAValue, message: str) -> None:
-        super().__init__(operands=[condition], properties={"message": StringAttr(message)})
+    def __init__(self, condition: SSAValue, message: str, *, stop: bool = False) -> None:
+        properties = {"message": StringAttr(message), "stop": UnitAttr() if stop else None}
+        super().__init__(operands=[condition], properties=properties)
 
     def verify_(self) -> None:
         if element_of(self.condition.type) != i1:
@@ -129,9 +133,10 @@ class CheckOp(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        return cls(parse_value(parser), parser.parse_str_literal())
+        condition, message = parse_value(parser), parser.parse_str_literal()
+        return cls(condition, message, stop=bool(parser.parse_optional_keyword("stop")))
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
         printer.print_operand(self.condition)
-        printer.print_string(f" {self.message}")
+        printer.print_string(f" {self.message}" + " stop" * (self.stop is not None))

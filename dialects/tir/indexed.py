@@ -90,9 +90,13 @@ class IndexedOp(IRDLOperation, ABC):
         )
 
     @property
+    def index_operands(self) -> Sequence[SSAValue]:
+        return self.variables
+
+    @property
     def plain_operands(self) -> Sequence[SSAValue]:
         """The operands that are not index variables."""
-        return self.operands[: len(self.operands) - len(self.variables)]
+        return self.operands[: len(self.operands) - len(self.index_operands)]
 
     @property
     def indices(self) -> list[Index]:
@@ -100,7 +104,7 @@ class IndexedOp(IRDLOperation, ABC):
         key = self.properties["expressions"], tuple(self.operands)
         known = self.__dict__.get("_known_indices")  # passes ask many times between changes
         if known is None or known[0] is not key[0] or known[1] != key[1]:
-            values = dict(enumerate(map(variable, self.variables)))
+            values = dict(enumerate(map(variable, self.index_operands)))
             known = *key, [substitute(expression, values) for expression in self.expressions.data]
             self.__dict__["_known_indices"] = known
         return list(known[2])
@@ -113,12 +117,12 @@ class IndexedOp(IRDLOperation, ABC):
         """`lanes` is the op's vector length, if it has one."""
         if count is not None and len(self.expressions.data) != count:
             raise VerifyException(f"needs {count} indices, not {len(self.expressions.data)}")
-        for value in self.variables:
+        for value in self.index_operands:
             fits = not isinstance(value.type, VectorType) or lanes_of(value.type) == lanes
             if element_of(value.type) != IndexType() or not fits:
                 raise VerifyException(f"an index cannot be made of a value of type {value.type}")
         for key in variables_of(*self.expressions.data):
             if key == LANE and lanes is None:
                 raise VerifyException(f"only a vector has a {LANE}")
-            if isinstance(key, int) and key >= len(self.variables):
+            if isinstance(key, int) and key >= len(self.index_operands):
                 raise VerifyException(f"there is no index operand %{key}")

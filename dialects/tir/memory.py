@@ -48,7 +48,7 @@ def buffer_type(value: SSAValue) -> BufferType:
 
 
 SRAM_SCOPES = ("local.inp_buffer", "local.wgt_buffer", "local.acc_buffer")
-SCOPES = ("global", "local", "shared", "warp", "stack", *SRAM_SCOPES)
+SCOPES = ("global", "local", "shared", "warp", "stack", "slots", *SRAM_SCOPES)
 DOUBLE_BUFFER = "double_buffer"
 """On a `tir.alloc`, this attribute lets an accelerator fill one copy while it uses another."""
 
@@ -62,6 +62,7 @@ class AllocOp(IRDLOperation):
     """Uninitialised memory that lives to the end of its block: `%b = tir.alloc "stack" : TYPE`.
 
     `tir-place-storage` chooses where it lives, unless it is "stack" or a scope that a CPU lacks.
+    An entry may begin with one of scope "slots", which starts as zeros and lasts between runs.
     """
 
     name = "tir.alloc"

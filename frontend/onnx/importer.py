@@ -85,7 +85,7 @@ def import_model(
 class _Frame:
     """The names of one graph or function body."""
 
-    builder: Builder
+    block: Block
     opset: int
     prefix: str | None = ""
     """What the keys of its weights begin with; None if they are not among the model's."""
@@ -103,17 +103,17 @@ class _Importer(Scope):
         opset: int,
     ) -> None:
         self.values, self._weights, self._local_functions = values, weights, local_functions
-        self._frame, self._node = _Frame(self.builder_in(block), opset), onnx.NodeProto()
+        self.builder = Builder(
+            InsertPoint.at_end(block), operation_insertion_handler=[self._locate]
+        )
+        self._frame, self._node = _Frame(block, opset), onnx.NodeProto()
         self._location: LocationAttr = UnknownLoc()
         self._check_size = SizeCheck(ModelError)
         self._symbols = {s for arg in block.args for s in relay.tensor_type(arg).symbols}
 
     @property
-    def builder(self) -> Builder:
-        return self._frame.builder
-
-    def builder_in(self, block: Block) -> Builder:
-        return Builder(InsertPoint.at_end(block), operation_insertion_handler=[self._locate])
+    def _block(self) -> Block:
+        return self.builder.insertion_point.block
 
     def _locate(self, op: Operation) -> None:
         op.location = self._location
@@ -123,7 +123,7 @@ class _Importer(Scope):
         return fresh_name(stem, self._symbols)
 
     @contextmanager
-    def _inside(self, frame: _Frame) -> Iterator[None]:
+    def _within(self, frame: _Frame) -> Iterator[None]:
         outer = self._frame, self._location, self._node
         self._frame = frame
         try:
@@ -141,11 +141,12 @@ class _Importer(Scope):
         while frame is not None:
             if name not in frame.tensors and frame.prefix is not None:
                 if frame.prefix + name in self._weights:
-                    weight = Tensor.of(frame.builder, self._weight(frame.prefix + name))
+                    with self.inside(frame.block):
+                        weight = Tensor.of(self.builder, self._weight(frame.prefix + name))
                     locations.hint_name(weight.value, name)
                     frame.tensors[name] = weight
             if name in frame.tensors:
-                return Tensor(self.builder, frame.tensors[name].value)
+                return frame.tensors[name]
             frame = frame.parent
         raise ModelError(f"'{name}' is an optional output, which is not supported")
 
@@ -166,9 +167,7 @@ class _Importer(Scope):
         self._weights.locate(name)  # report missing external data now, not after compiling
         return relay.WeightOp(name, relay.TensorType(proto.dims, dtype))
 
-    def import_graph(
-        self, attribute: str, inputs: Sequence[Tensor], builder: Builder
-    ) -> list[Tensor]:
+    def import_graph(self, attribute: str, inputs: Sequence[Tensor]) -> list[Tensor]:
         (graph,) = (a.g for a in self._node.attribute if a.name == attribute)
         outer, stored = self._frame, {tensor.name: tensor for tensor in graph.initializer}
         names = [info.name for info in graph.input if info.name not in stored]
@@ -176,12 +175,12 @@ class _Importer(Scope):
             raise ModelError(f"'{attribute}' must take {len(inputs)} inputs, not {len(names)}")
         prefix = outer.prefix
         prefix = None if prefix is None else subgraph_prefix(prefix, self._node, attribute)
-        with self._inside(_Frame(builder, outer.opset, prefix, outer)):
+        with self._within(_Frame(self._block, outer.opset, prefix, outer)):
             for name, tensor in zip(names, inputs, strict=True):
                 self.bind(name, tensor)
             for name in stored if prefix is None else ():
                 constant = relay.ConstantOp(onnx.numpy_helper.to_array(stored[name]))
-                self.bind(name, Tensor.of(builder, constant))
+                self.bind(name, Tensor.of(self.builder, constant))
             made = {name for node in graph.node for name in node.output}
             read = {name for node in graph.node for name in graph_checks.names_read_by(node)}
             read.update(output.name for output in graph.output)
@@ -235,7 +234,7 @@ class _Importer(Scope):
     ) -> Sequence[Tensor]:
         given = {name: tensor for name, tensor in zip(body.input, inputs, strict=False) if tensor}
         omitted = set(body.input) - set(given)
-        with self._inside(_Frame(self.builder, opset, None, None, given)):
+        with self._within(_Frame(self._block, opset, None, None, given)):
             for inner in body.node:
                 inner.input[:] = ["" if name in omitted else name for name in inner.input]
                 given.update(zip(inner.output, self._convert(inner), strict=False))

@@ -1,10 +1,12 @@
 """What a converter may ask of the graph around its node."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from xdsl.builder import Builder
 from xdsl.ir import Block
+from xdsl.rewriter import InsertPoint
 
 from stepwell.dialects import relay
 from stepwell.dialects.relay.builder import Tensor
@@ -13,26 +15,27 @@ from stepwell.support.index import Index, variable
 
 
 class Scope(ABC):
+    builder: Builder
+    """The one that all tensors have. It gives their ops the node's location."""
     values: Values
-
-    @property
-    @abstractmethod
-    def builder(self) -> Builder:
-        """It inserts where the node's ops belong."""
 
     @abstractmethod
     def fresh_symbol(self, stem: str) -> str:
         """A name for a size that nothing else in the model has."""
 
     @abstractmethod
-    def builder_in(self, block: Block) -> Builder:
-        """One that appends to a region's block, and gives its ops the node's location."""
-
-    @abstractmethod
-    def import_graph(
-        self, attribute: str, inputs: Sequence[Tensor], builder: Builder
-    ) -> list[Tensor]:
+    def import_graph(self, attribute: str, inputs: Sequence[Tensor]) -> list[Tensor]:
         """The outputs of a graph that is an attribute of the node."""
+
+    @contextmanager
+    def inside(self, block: Block) -> Iterator[None]:
+        """Have new ops go to a region's block."""
+        outside = self.builder.insertion_point
+        self.builder.insertion_point = InsertPoint.at_end(block)
+        try:
+            yield
+        finally:
+            self.builder.insertion_point = outside
 
     def bind_size(self, count: Tensor, stem: str = "count") -> Index:
         """A size that depends on data, from a tensor of one integer."""

@@ -18,10 +18,12 @@ from stepwell.lowering.llvm.arithmetic import call_c, emit_arithmetic
 from stepwell.lowering.llvm.memory import emit_access, static_memory
 from stepwell.lowering.llvm.parts import Part, split_calls
 from stepwell.lowering.llvm.runtime_calls import as_record, call_pool, callback, fail, trampoline
+from stepwell.lowering.llvm.slots import move_bytes, reserve
 from stepwell.lowering.llvm.values import (
     BIT,
     BYTE,
     INDEX,
+    INT32,
     POINTER,
     IndexEmitter,
     call_external,
@@ -48,7 +50,7 @@ def check_types(op: Operation, values: Sequence[SSAValue]) -> None:
 def _check_bound(op: Operation, indices: Sequence[Index]) -> None:
     if symbols := [k for k in variables_of(*indices) if isinstance(k, str) and k != tir.LANE]:
         raise IRError(
-            f"{describe(op)}: depends on {symbols[0]}, which only an entry's arguments can bind"
+            f"{describe(op)}: depends on {symbols[0]}, which nothing binds; run to-low-tir first"
         )
 
 
@@ -69,6 +71,7 @@ class FunctionEmitter:
         self._allocas = ir.IRBuilder(self._function.append_basic_block("entry"))
         self._builder = ir.IRBuilder(self._function.append_basic_block("body"))
         self._values: dict[SSAValue, ir.Value] = {}
+        self._heap: list[ir.Value] = []
         self._records: dict[str, ir.Value] = {}
         self._ages: dict[Any, int] = {}
         self._indices = IndexEmitter(self._builder, self._values.__getitem__, self._age)
@@ -145,6 +148,8 @@ class FunctionEmitter:
             return [callback(self._functions[op.callee.string_value()])]
         if isinstance(op, func.CallOp) and op.callee.string_value() in self._functions:
             self._call(op, operands)
+        elif isinstance(op, tir.WhileOp):
+            self._while(op, operands[0])
         elif isinstance(op, tir.LaunchOp):
             self._launch(op, operands)
         elif isinstance(op, tir.CheckOp):
@@ -175,6 +180,14 @@ class FunctionEmitter:
             return [
                 builder.gep(operands[0], [self._indices.emit(indices[0])], True, source_etype=BYTE)
             ]
+        if isinstance(op, tir.CallOp) and op.callee.string_value() in self._functions:
+            self._call(op, [*operands, *map(self._indices.emit, indices)])
+            return []
+        if isinstance(op, tir.CopyOp):
+            move_bytes(builder, operands[1], operands[0], self._indices.emit(indices[0]))
+            return []
+        if isinstance(op, tir.ReserveOp):
+            return [self._reserve(op, operands[0], *map(self._indices.emit, indices))]
         if isinstance(op, tir.IndexOp):
             return [self._indices.emit(indices[0], lanes_of(op.result.type))]
         if isinstance(op, tir.TestOp):
@@ -206,6 +219,19 @@ class FunctionEmitter:
         counter.add_incoming(following, builder.block)
         latch = builder.cbranch(builder.icmp_signed("<", following, end), body, after)
         latch.set_metadata("llvm.loop", self._loop_id(op.kind is tir.LoopKind.UNROLL))
+        self._function.blocks.append(after)
+        builder.position_at_end(after)
+
+    def _while(self, op: tir.WhileOp, flag: ir.Value) -> None:
+        builder = self._builder
+        test, body = builder.append_basic_block("while"), builder.append_basic_block("do")
+        after = ir.Block(self._function, "done")
+        builder.branch(test)
+        builder.position_at_end(test)
+        builder.cbranch(builder.trunc(builder.load(flag, typ=BYTE), BIT), body, after)
+        builder.position_at_end(body)
+        self._block(op.body.block)
+        builder.branch(test).set_metadata("llvm.loop", self._loop_id(False))
         self._function.blocks.append(after)
         builder.position_at_end(after)
 
@@ -247,9 +273,11 @@ class FunctionEmitter:
         task = trampoline(self._functions[op.callee.string_value()], record.type)
         call_pool(self._builder, "launch", self._pool, task, self._stored(record), begin, end)
 
-    def _call(self, op: func.CallOp, operands: Sequence[ir.Value]) -> None:
+    def _call(self, op: func.CallOp | tir.CallOp, operands: Sequence[ir.Value]) -> None:
         """An entry tells the pool's observer before and after each of its calls."""
         builder, callee = self._builder, self._functions[op.callee.string_value()]
+        if len(operands) + 1 != len(callee.args):
+            raise IRError(f"{describe(op)}: must give each size that {op.callee} takes")
         if is_private(self._source):
             builder.call(callee, [*operands, self._pool])
             return
@@ -263,6 +291,27 @@ class FunctionEmitter:
             holds = call_intrinsic(self._builder, "vector.reduce.and", [holds], BIT)
         with self._builder.if_then(self._builder.not_(holds), likely=False):
             fail(self._builder, self._pool, self._failures, op.message.data)
+        if op.stop is not None:
+            status = call_pool(self._builder, "status", self._pool, result=INT32)
+            with self._builder.if_then(self._builder.icmp_signed("!=", status, INT32(0)), False):
+                self._leave()
+
+    def _leave(self) -> None:
+        for memory in self._heap:
+            call_external(self._builder, "free", ir.VoidType(), [memory])
+        self._builder.ret_void()
+
+    def _reserve(
+        self, op: tir.ReserveOp, slots: ir.Value, word: ir.Value, *shape: ir.Value
+    ) -> ir.Value:
+        builder = self._builder
+        slot = builder.gep(slots, [word], source_etype=INDEX)
+        memory = reserve(builder, slot, shape, op.result.type.dtype.itemsize)
+        with builder.if_then(builder.icmp_unsigned("==", memory, POINTER(None)), likely=False):
+            reason = "a size of its result is negative, or there is not enough memory for it"
+            fail(builder, self._pool, self._failures, f"{describe(op)}: {reason}")
+            self._leave()
+        return memory
 
     @contextmanager
     def _heap_memory(self, op: tir.HeapAllocOp) -> Iterator[None]:
@@ -280,5 +329,6 @@ class FunctionEmitter:
             with missing:
                 fail(builder, self._pool, self._failures, f"{describe(op)}: out of memory")
             with present:
+                self._heap.append(memory)
                 yield
-                call_external(builder, "free", ir.VoidType(), [memory])
+                call_external(builder, "free", ir.VoidType(), [self._heap.pop()])

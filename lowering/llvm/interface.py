@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import DictionaryAttr, IntegerAttr, ModuleOp
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, ModuleOp
 from xdsl.ir import SSAValue
 
 from stepwell.dialects import tir
@@ -16,6 +16,8 @@ from stepwell.dialects.module import (
     INPUTS,
     OUTPUTS,
     PARAMS,
+    SIZED_OUTPUTS,
+    SLOTS,
     SYMBOLS,
     entry_of,
     functions,
@@ -32,9 +34,37 @@ from stepwell.support.index.encoding import to_json
 ENTRY_SYMBOL = "stepwell_run"
 
 
-def _tensor(name: str, buffer: SSAValue) -> dict[str, Any]:
-    type_ = tir.buffer_type(buffer)
+def _tensor(name: str, type_: tir.BufferType) -> dict[str, Any]:
     return {"name": name, "shape": list(map(to_json, type_.shape)), "dtype": type_.dtype.name}
+
+
+def _outputs(
+    entry: func.FuncOp, names: Sequence[str], types: Sequence[tir.BufferType]
+) -> list[dict[str, Any]]:
+    """Where an output's size depends on data, its argument is a slot, followed by its shape."""
+    stated = entry.attributes.get(SIZED_OUTPUTS, ArrayAttr(types))
+    own = [t for t in getattr(stated, "data", ()) if isinstance(t, tir.BufferType)]
+    if len(own) != len(types) or any(
+        given not in (type_, tir.BufferType([tir.SLOT_WORDS + type_.rank], "int64"))
+        for type_, given in zip(own, types, strict=True)
+    ):
+        raise IRError(f"{describe(entry)}: {SIZED_OUTPUTS} must give the type of each output")
+    return [
+        _tensor(name, type_) | ({"sized": True} if type_ != given else {})
+        for name, type_, given in zip(names, own, types, strict=True)
+    ]
+
+
+def _describe_symbols(entry: func.FuncOp, inputs: Sequence[tir.BufferType]) -> dict[str, Any]:
+    """A model's caller finds them in the shapes of its inputs."""
+    symbols = names_attribute(entry, SYMBOLS) or []
+    for symbol in symbols:
+        if not any(variable(symbol) in type_.shape for type_ in inputs):
+            raise IRError(
+                f"{describe(entry)}: nothing tells the size {symbol}; make it a whole dimension of "
+                "an input"
+            )
+    return {"symbols": symbols} if symbols else {}
 
 
 def _describe_function(entry: func.FuncOp, tensors: Sequence[SSAValue]) -> dict[str, Any]:
@@ -66,7 +96,9 @@ def scratch_bytes(module: ModuleOp) -> int:
     return max([0, *sizes, *(kernel.scratch for kernel in compiled_kernels(module).values())])
 
 
-def _describe_call(op: func.CallOp, devices: Mapping[str, str | None]) -> dict[str, Any]:
+def _describe_call(
+    op: func.CallOp | tir.CallOp, devices: Mapping[str, str | None]
+) -> dict[str, Any]:
     device = devices.get(op.callee.string_value())
     call = {"kernel": op.callee.string_value(), "nodes": node_names(op.location)}
     return call if device is None else {**call, "device": device}
@@ -87,12 +119,12 @@ def describe_interface(module: ModuleOp) -> dict[str, Any]:
     buffers = entry.args[: len(entry.args) - len(symbols)]
     if inputs is None or outputs is None or len(inputs + outputs) + 2 != len(buffers):
         raise IRError(f"{describe(entry)}: {INPUTS} and {OUTPUTS} must together name its arguments")
-    fixed = not symbols or ARGUMENTS in entry.attributes
-    if not fixed or not all(
+    if not all(
         isinstance(b.type, tir.BufferType) and set(b.type.symbols) <= set(symbols) for b in buffers
     ):
-        raise IRError(f"{describe(entry)}: must take only buffers of fixed shape")
+        raise IRError(f"{describe(entry)}: must take only buffers, and then the sizes in them")
     *tensors, params, workspace = buffers
+    types, slots = list(map(tir.buffer_type, tensors)), entry.attributes.get(SLOTS)
     devices = {f.sym_name.data: string_attribute(f, DEVICE) for f in functions(module)}
     return {
         "target": {
@@ -103,18 +135,25 @@ def describe_interface(module: ModuleOp) -> dict[str, Any]:
             "features": sorted(target.features),
             **({"vta": target.vta.to_json()} if target.vta else {}),
         },
-        "inputs": list(map(_tensor, inputs, tensors)),
-        "outputs": list(map(_tensor, outputs, tensors[len(inputs) :])),
+        "inputs": list(map(_tensor, inputs, types)),
+        "outputs": _outputs(entry, outputs, types[len(inputs) :]),
         "memory": {
             "params": tir.buffer_type(params).static_bytes,
             "workspace": tir.buffer_type(workspace).static_bytes,
             "scratch": scratch_bytes(module),
+            **({"slots": slots.value.data} if isinstance(slots, IntegerAttr) else {}),
         },
         "params": {k: o.value.data for k, o in offsets.data.items() if isinstance(o, IntegerAttr)},
         "failures": [],
-        **(_describe_function(entry, tensors) if ARGUMENTS in entry.attributes else {}),
+        **(
+            _describe_function(entry, tensors)
+            if ARGUMENTS in entry.attributes
+            else _describe_symbols(entry, types[: len(inputs)])
+        ),
         "graph": [
-            _describe_call(op, devices) for op in entry.walk() if isinstance(op, func.CallOp)
+            _describe_call(op, devices)
+            for op in entry.walk()
+            if isinstance(op, func.CallOp | tir.CallOp)
         ],
         **({"layers": [row._asdict() for row in rows]} if (rows := layers_of(module)) else {}),
     }

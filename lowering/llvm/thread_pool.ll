@@ -226,6 +226,13 @@ define internal void @stepwell_pool_fail(ptr %p, i32 %status) cold noinline {
   ret void
 }
 
+; The status of the run so far.
+define internal i32 @stepwell_pool_status(ptr %p) {
+  %status.at = getelementptr %pool, ptr %p, i64 0, i32 14
+  %status = load atomic i32, ptr %status.at monotonic, align 4
+  ret i32 %status
+}
+
 ; The status of the run that has just ended; 0 if it succeeded.
 define internal i32 @stepwell_pool_finish(ptr %p) {
   %status.at = getelementptr %pool, ptr %p, i64 0, i32 14

@@ -18,7 +18,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from stepwell.dialects import relay
-from stepwell.dialects.module import BAND, public_functions, target_of
+from stepwell.dialects.module import BAND, is_private, public_functions, target_of
 from stepwell.passes.relay.dce import DcePass
 from stepwell.passes.relay.matching import has_elements
 from stepwell.passes.relay.outlining import Outliner
@@ -50,16 +50,19 @@ class _Link(NamedTuple):
 
 def _link(op: Operation | None) -> _Link | None:
     """A call of a kernel with one window op on packed images, and only element-wise work after."""
-    if not isinstance(op, relay.CallOp) or len(op.results) != 1 or op.function.attributes:
+    if not isinstance(op, relay.CallOp) or len(op.results) != 1:
         return None
-    ops = [inner for inner in op.function.body.ops if isinstance(inner, relay.RelayOp)]
+    if (kernel := op.function).attributes or not is_private(kernel):
+        return None
+    ops = [inner for inner in kernel.body.ops if isinstance(inner, relay.RelayOp)]
     kinds = relay.PackedConvOp | relay.WinogradConvOp | _CHANNELWISE
     anchors = [inner for inner in ops if inner.FUSION is relay.FusionKind.ANCHOR]
     if len(anchors) != 1 or not isinstance(anchor := anchors[0], kinds):
         return None
     type_, result = anchor.type, relay.tensor_type(op.results[0])
     plain = anchor.spatial_rank == 2 and type_.rank == 5 and type_.dtype.kind == "f"
-    fits = plain and has_elements(anchor) and type_.shape == result.shape
+    fits = plain and not (type_.symbols or anchor.input_types[0].symbols)
+    fits = fits and has_elements(anchor) and type_.shape == result.shape
     return _Link(op, anchor) if fits else None
 
 
@@ -121,7 +124,9 @@ def _longest_chain(first: _Link) -> list[_Link]:
     chain = [first]
     while (value := chain[-1].call.results[0]).has_one_use():
         following = _link(next(iter(value.uses)).operation)
-        if following is None or not _can_follow(chain[-1], following):
+        if following is None or following.call.parent is not first.call.parent:
+            break
+        if not _can_follow(chain[-1], following):
             break
         chain.append(following)
         if not following.is_channelwise:
@@ -153,7 +158,7 @@ def _inline(chain: Sequence[_Link]) -> list[relay.RelayOp]:
 
 
 def _fuse(graph: func.FuncOp, outliner: Outliner, target: CpuTarget) -> None:
-    for op in list(graph.body.ops):
+    for op in list(graph.body.walk()):
         if op.parent is None or (first := _link(op)) is None:
             continue
         longest = _longest_chain(first)

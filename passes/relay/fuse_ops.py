@@ -11,7 +11,7 @@ from xdsl.rewriter import Rewriter
 from stepwell.dialects import relay
 from stepwell.dialects.module import public_functions
 from stepwell.dialects.relay.calls import obstacle_to_joining
-from stepwell.dialects.relay.graphs import erase_unused
+from stepwell.dialects.relay.graphs import blocks_in, erase_unused
 from stepwell.dialects.relay.views import borrowed_results
 from stepwell.passes.relay.fusion_groups import find_groups
 from stepwell.passes.relay.outlining import Outliner
@@ -46,10 +46,10 @@ class FuseOpsPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         outliner = Outliner(op)
         for function in public_functions(op):
-            block = function.body.block
-            erase_unused(block)
-            _copy_spoilt_joins(block)
-            _copy_borrowed_results(block)
-            for group in find_groups(block, self.max_ops):
-                outliner.outline(group.ops, function)
-            erase_unused(block)
+            erase_unused(function.body.block)
+            _copy_borrowed_results(function.body.block)
+            for block in blocks_in(function.body.block):
+                _copy_spoilt_joins(block)
+                for group in find_groups(block, self.max_ops):
+                    outliner.outline(group.ops, function)
+            erase_unused(function.body.block)

@@ -59,7 +59,8 @@ class _Grouper:
     def __init__(self, block: Block, max_ops: int) -> None:
         self.max_ops = max_ops
         self.ops = list(block.ops)
-        self.position = {op: position for position, op in enumerate(self.ops)}
+        self.position = {inner: k for k, op in enumerate(self.ops) for inner in op.walk()}
+        """An op in a branch or loop has the position of that."""
         self.groups: list[Group] = []
         self.access: dict[Operation, _Access] = {}
 
@@ -70,7 +71,7 @@ class _Grouper:
     def place_anchor(self, run: list[relay.RelayOp]) -> None:
         """Attention's scores join the op that uses them, so that they are never stored whole."""
         first, scores, user = run[0], run[-1].result, sole_user(run[-1].result)
-        if isinstance(first, BatchMatmulOp) and isinstance(user, AttendOp):
+        if isinstance(first, BatchMatmulOp) and isinstance(user, AttendOp) and user in self.access:
             group = self.access[user].group
             fits = first.width == user.width and len(group.ops) + len(run) <= self.max_ops
             if fits and scores is not user.rhs:

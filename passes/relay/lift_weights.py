@@ -3,21 +3,26 @@
 from dataclasses import dataclass
 
 from xdsl.context import Context
+from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, SSAValue
 from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from stepwell.dialects import relay
 from stepwell.dialects.module import fresh_name, public_functions
 from stepwell.dialects.relay.graphs import erase_unused
 from stepwell.passes.relay.weight_only import WeightOnly, is_scalar_constant
 
+_HOLDS_SCALARS = relay.RelayOp | func.ReturnOp
+"""These users of a scalar constant end in a kernel, or get one that copies it."""
+
 
 def _lift(block: Block, prepare: relay.PrepareOp, taken: set[str]) -> None:
     weight_only = WeightOnly()
     copies: dict[SSAValue, SSAValue] = {}
     origins: dict[SSAValue, str | None] = {}
-    ops = [op for op in block.ops if isinstance(op, relay.RelayOp) and op.result in weight_only]
+    ops = [op for op in block.walk() if isinstance(op, relay.RelayOp) and op.result in weight_only]
     lifted = set(ops)
     for op in ops:
         value = op.result
@@ -25,7 +30,7 @@ def _lift(block: Block, prepare: relay.PrepareOp, taken: set[str]) -> None:
         # A parameter is named after the first weight that it is made from.
         inherited = next(filter(None, (origins[operand] for operand in op.operands)), None)
         origins[value] = op.key.data if isinstance(op, relay.WeightOp) else inherited
-        passed = any(isinstance(use.operation, relay.CallOp) for use in value.uses)
+        passed = not all(isinstance(use.operation, _HOLDS_SCALARS) for use in value.uses)
         if (is_scalar_constant(value) and not passed) or all(
             use.operation in lifted for use in value.uses
         ):
@@ -34,7 +39,7 @@ def _lift(block: Block, prepare: relay.PrepareOp, taken: set[str]) -> None:
         prepare.body.block.add_op(relay.DefineParamOp(key, copies[value]))
         param = relay.ParamOp(key, op.type)
         param.location = op.location
-        block.insert_op_after(param, op)
+        Rewriter.insert_op(param, InsertPoint.after(op))
         value.replace_uses_with_if(param.result, lambda use: use.operation not in lifted)
     erase_unused(block)
 

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Block, Region, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from stepwell.dialects import relay
 from stepwell.dialects.locations import fused
@@ -46,10 +47,10 @@ class Outliner:
 
         call = relay.CallOp(self._kernels[structure], arguments, [last.type])
         call.location = location
-        caller.body.block.insert_op_after(call, last)
+        Rewriter.insert_op(call, InsertPoint.after(last))
         last.result.replace_all_uses_with(call.results[0])
         for op in reversed(group):
-            caller.body.block.erase_op(op)
+            Rewriter.erase_op(op)
 
     def _kernel(self, ops: list[relay.RelayOp], arguments: list[SSAValue]) -> func.FuncOp:
         block = Block(arg_types=[argument.type for argument in arguments])

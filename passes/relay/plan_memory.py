@@ -1,4 +1,4 @@
-"""Give each intermediate tensor a place in one arena, reusing the memory of dead ones."""
+"""Give each intermediate tensor a place in its block's arena, reusing the memory of dead ones."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,8 @@ from xdsl.ir import Block, SSAValue
 from xdsl.passes import ModulePass
 
 from stepwell.dialects import relay
-from stepwell.dialects.module import public_functions, target_of
+from stepwell.dialects.module import target_of
+from stepwell.dialects.relay.graphs import graph_blocks
 from stepwell.dialects.relay.views import last_uses_in, place_of, results_of, storage_of
 from stepwell.support.memory import align, lowest_gap
 
@@ -43,5 +44,5 @@ class PlanMemoryPass(ModulePass):
     name = "relay-plan-memory"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for function in public_functions(op):
-            _plan(function.body.block, target_of(op).alignment)
+        for block in graph_blocks(op):
+            _plan(block, target_of(op).alignment)

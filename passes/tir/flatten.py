@@ -34,7 +34,7 @@ class FlattenAccess(RewritePattern):
 class FlattenBuffer(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(
-        self, op: tir.AllocOp | tir.ViewOp | tir.ParamOp, rewriter: PatternRewriter
+        self, op: tir.AllocOp | tir.ViewOp | tir.ParamOp | tir.ReserveOp, rewriter: PatternRewriter
     ) -> None:
         if flat := _flat_type(op.result):
             rewriter.replace_value_with_new_type(op.result, flat)

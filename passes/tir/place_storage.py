@@ -3,10 +3,12 @@
 A small buffer goes on the stack, where LLVM can keep it in registers. A larger one goes in the
 thread's scratch memory if it is inside a parallel loop, and otherwise in a workspace that the
 function takes as a last argument. An entry also takes one buffer with all its parameters. Only
-a buffer of symbolic size goes on the heap.
+a buffer of symbolic size goes on the heap. An entry's slots come first in its workspace.
 """
 
+import itertools
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from xdsl.context import Context
 from xdsl.dialects import func
@@ -18,12 +20,14 @@ from xdsl.rewriter import Rewriter
 from stepwell.dialects import relay, tir, vta
 from stepwell.dialects.limits import check_arena
 from stepwell.dialects.locations import describe
-from stepwell.dialects.module import PARAMS, functions, is_private, target_of
+from stepwell.dialects.module import PARAMS, SLOTS, functions, is_private, target_of
 from stepwell.dialects.tir.memory import users_of
 from stepwell.passes.compiled import compiled_kernels
 from stepwell.passes.tir.scopes import is_parallel_loop
 from stepwell.support.errors import IRError
 from stepwell.support.memory import align
+
+_Call: TypeAlias = func.CallOp | tir.CallOp
 
 
 @dataclass
@@ -46,10 +50,11 @@ class _Arena:
         for op, offset, type_ in self.places:
             view = tir.ViewOp(buffer, offset, type_)
             view.location = op.location
-            if isinstance(op, func.CallOp):
+            if isinstance(op, _Call):
                 assert op.parent is not None
                 op.parent.insert_op_before(view, op)
-                op.operands = [*op.operands, view.result]
+                end = len(op.plain_operands if isinstance(op, tir.CallOp) else op.operands)
+                op.operands = [*op.operands[:end], view.result, *op.operands[end:]]
             else:
                 Rewriter.replace_op(op, view)
 
@@ -65,16 +70,18 @@ class _Placer:
         """Returns the size of the workspace that callers must now pass."""
         if function in self._workspaces:
             if (size := self._workspaces[function]) is None:
-                raise IRError(f"{describe(function)}: recursion is not supported")
+                raise IRError(f"{describe(function)}: recursion is not supported, but by tir.call")
             return size
         if any(
             isinstance(t, relay.TensorType)
             for t in (*function.function_type.inputs, *function.function_type.outputs)
         ):
             raise IRError(f"{describe(function)}: is not TIR yet; run to-tir first")
-        self._workspaces[function] = None
+        self._workspaces[function] = shared = self._shared_by_recursion(function)
         workspace = _Arena(self._target.alignment)
         self._place_block(function.body.block, workspace, 0, False)
+        if shared is not None and any(isinstance(op, tir.AllocOp) for op, *_ in workspace.places):
+            raise IRError(f"{describe(function)}: is recursive, so it must keep buffers in slots")
         if not is_private(function):
             _place_params(function, self._target.alignment)
         if workspace.places or not is_private(function):
@@ -82,11 +89,30 @@ class _Placer:
         self._workspaces[function] = workspace.size
         return workspace.size
 
+    def _reached_from(self, function: func.FuncOp) -> list[func.FuncOp]:
+        """By `tir.call`, which alone may be recursive."""
+        reached: list[func.FuncOp] = []
+        for caller in itertools.chain([function], reached):
+            for op in caller.walk():
+                if isinstance(op, tir.CallOp):
+                    callee = self._functions.get(op.callee.string_value())
+                    reached += [] if callee is None or callee in reached else [callee]
+        return reached
+
+    def _shared_by_recursion(self, function: func.FuncOp) -> int | None:
+        """The workspace of a cycle of calls, which only what they call outside it uses."""
+        if not is_private(function) or function not in (reached := self._reached_from(function)):
+            return None
+        cycle = {f.sym_name.data: f for f in reached if function in self._reached_from(f)}
+        calls = (op for f in cycle.values() for op in f.walk() if isinstance(op, _Call))
+        outside = [call for call in calls if call.callee.string_value() not in cycle]
+        return align(max([0, *map(self._workspace_for, outside)]), self._target.alignment)
+
     def _place_block(self, block: Block, arena: _Arena, top: int, in_parallel: bool) -> None:
         for op in block.ops:
             if isinstance(op, tir.AllocOp):
                 top = self._place_buffer(op, arena, top)
-            elif isinstance(op, func.CallOp):
+            elif isinstance(op, _Call):
                 if size := self._workspace_for(op):
                     arena.place(op, top, tir.byte_buffer(size))  # free again after the call
             elif is_parallel_loop(op) and not in_parallel:
@@ -95,7 +121,7 @@ class _Placer:
                 for region in op.regions:
                     self._place_block(region.block, arena, top, in_parallel)
 
-    def _workspace_for(self, call: func.CallOp) -> int:
+    def _workspace_for(self, call: _Call) -> int:
         if compiled := self._compiled.get(name := call.callee.string_value()):
             return compiled.workspace
         if (callee := self._functions.get(name)) is None or not is_private(callee):
@@ -106,6 +132,12 @@ class _Placer:
         type_, scope = op.result.type, "global" if op.scope is None else op.scope.data
         if scope in tir.SRAM_SCOPES:
             raise IRError(f"{describe(op)}: only VTA has {op.scope} memory; build for target vta")
+        if scope == "slots":
+            entry = op.parent_op()
+            if not isinstance(entry, func.FuncOp) or is_private(entry) or top or type_.symbols:
+                raise IRError(f"{describe(op)}: slots must be an entry's first buffer")
+            entry.attributes[SLOTS] = IntegerAttr(type_.static_bytes // 8, i64)
+            return arena.place(op, top, type_)
         if scope not in ("global", "local", "stack"):
             raise IRError(
                 f'{describe(op)}: a CPU has no {op.scope} memory; use "local" or "global"'

@@ -67,9 +67,7 @@ def get_workload(
     if num_layers not in _UNITS:
         raise StepwellError(f"num_layers must be one of {list(_UNITS)}, not {num_layers}")
     if layout not in ("NCHW", "NHWC") or len(image_shape) != 3 or image_shape[1] <= 28:
-        raise StepwellError(
-            "needs layout NCHW or NHWC, and an image_shape over 28 pixels a side"
-        )
+        raise StepwellError("needs layout NCHW or NHWC, and an image_shape over 28 pixels a side")
     data = var("data", shape=(batch_size, *image_shape), dtype=dtype)
     x = _norm(data if layout == "NCHW" else transpose(data, (0, 3, 1, 2)), "bn_data", scale=False)
     if image_shape[1] <= 32:

@@ -9,7 +9,8 @@ from xdsl.ir import SSAValue
 from stepwell.dialects.module import entry_of
 from stepwell.dialects.types import Array
 from stepwell.passes.relay.lift_weights import LiftWeightsPass
-from stepwell.reference.evaluate import Weights, evaluator
+from stepwell.reference.evaluate import Weights
+from stepwell.reference.modules import evaluator
 
 
 def probe(

@@ -1,0 +1,62 @@
+"""The memory of an instance's inputs and outputs."""
+
+import ctypes
+import math
+
+import numpy as np
+
+from stepwell.runtime.driver import Buffer
+from stepwell.runtime.ndarray import Device
+from stepwell.runtime.tensors import Array, TensorInfo
+from stepwell.support.errors import RunError
+
+_SLOT_WORDS = 2
+"""The address of memory that the code has allocated, and its capacity."""
+
+
+class Argument:
+    """The memory of an input or output, which grows with its shape."""
+
+    def __init__(self, tensor: TensorInfo, device: Device) -> None:
+        self.tensor, self._device = tensor, device
+        self.buffer: Buffer = device._allocate(0 if tensor.symbols else tensor.nbytes)
+        self.resize((0,) if tensor.symbols else tensor.dims)
+
+    def resize(self, shape: tuple[int, ...]) -> None:
+        if (size := math.prod(shape) * self.tensor.dtype.itemsize) > self.buffer.array.size:
+            self.buffer = self._device._allocate(max(size, self.buffer.array.size * 3 // 2))
+        self.array: Array = self.buffer.array[:size].view(self.tensor.dtype).reshape(shape)
+
+    def read(self) -> Array:
+        return self.array.copy()
+
+
+class SizedOutput:
+    """One whose size depends on data. The code fills a slot, and writes the shape after it."""
+
+    def __init__(self, tensor: TensorInfo, device: Device) -> None:
+        self.tensor, self.buffer = tensor, device._allocate(8 * (_SLOT_WORDS + len(tensor.shape)))
+        self.slot, self._shape = np.split(self.buffer.array.view(np.int64), [_SLOT_WORDS])
+
+    def read(self) -> Array:
+        array = np.empty(self._shape, self.tensor.dtype)
+        ctypes.memmove(array.ctypes.data, int(self.slot[0]), array.nbytes)
+        return array
+
+
+def free_slots(tables: list[Array]) -> None:
+    free = ctypes.CDLL(None).free
+    for addresses in (table[::_SLOT_WORDS] for table in tables):
+        for address in addresses[addresses != 0]:
+            free(ctypes.c_void_p(int(address)))
+
+
+def shape_for(output: TensorInfo, sizes: dict[str, int]) -> tuple[int, ...]:
+    try:
+        shape = output.with_sizes(sizes).dims
+    except ValueError:  # a size that divides is zero
+        shape = (-1,)
+    if min(shape) < 0:
+        listed = ", ".join(f"{symbol} = {sizes[symbol]}" for symbol in output.symbols)
+        raise RunError(f"the inputs are too small: with {listed}, '{output.name}' has no shape")
+    return shape
