@@ -36,7 +36,7 @@ def bind_symbols(formals: Sequence[Attribute], actuals: Sequence[Attribute]) -> 
     """Give each symbol the extent that stands where it first appears alone."""
     bindings: dict[str, Index] = {}
     for formal, actual in zip(formals, actuals, strict=False):
-        if isinstance(formal, TensorType) and isinstance(actual, TensorType):
+        if isinstance(formal, TensorType) and isinstance(actual, ShapedType):
             for symbol in formal.symbols:
                 for extent, given in zip(formal.shape, actual.shape, strict=False):
                     if extent == variable(symbol):
