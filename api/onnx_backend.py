@@ -16,6 +16,7 @@ from stepwell.dialects.types import Array
 from stepwell.frontend.onnx import OnnxWeights, graph, import_model, load_model
 from stepwell.frontend.onnx.files import dtype_of
 from stepwell.frontend.onnx.functions import LocalFunctions
+from stepwell.frontend.onnx.limits import check_expansion
 from stepwell.relay._qconfig import build_options
 from stepwell.runtime.executable import Instance, TensorInfo
 from stepwell.support.errors import InputError, ModelError, TargetError, suggest
@@ -76,11 +77,12 @@ class PreparedModel(base.BackendRep):
 
     def __init__(self, model: onnx.ModelProto | PathLike, target: str | Target = "llvm") -> None:
         if isinstance(model, onnx.ModelProto):
-            self._model, folder = onnx.ModelProto(), None
+            self._model, path = onnx.ModelProto(), None
             self._model.CopyFrom(model)  # it is read later, when the caller may have changed it
         else:
-            self._model, folder = load_model(model), Path(model).absolute().parent
-        self._weights = OnnxWeights(self._model, folder)
+            self._model, path = load_model(model), Path(model)
+        self._weights = OnnxWeights(self._model, path)
+        check_expansion(self._model)
         source, opset = self._model.graph, graph.opset_of(self._model)
         graph.check_names(source)
         self._dtypes = {i.name: _dtype(i) for i in source.input if i.name not in self._weights}
