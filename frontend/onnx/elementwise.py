@@ -20,7 +20,6 @@ _SAME_IN_RELAY: dict[str, Callable[..., relay.RelayOp]] = {
     "Relu": relay.ReluOp,
     "Not": relay.LogicalNotOp,
     "Exp": relay.ExpOp,
-    "Log": relay.LogOp,
     "Sqrt": relay.SqrtOp,
     "Tanh": relay.TanhOp,
     "Sigmoid": relay.SigmoidOp,

@@ -65,7 +65,7 @@ def _cosh(x: Tensor) -> Tensor:
 def _log_of_sum(x: Tensor, excess: Tensor) -> Tensor:
     """`log(1 + excess)`, where for a huge `x` that sum is `2 * x`, and may overflow."""
     huge = x > _HUGE
-    return log1p(huge.where(x, excess)) + huge.where(x.constant(math.log(2)), 0)
+    return log1p(huge.where(x - 1, excess)) + huge.where(x.constant(math.log(2)), 0)
 
 
 def _asinh(magnitude: Tensor) -> Tensor:

@@ -160,9 +160,9 @@ func.func @f(%x: !relay.tensor<2xi8>, %y: !relay.tensor<2xui8>) {
 
 // -----
 
-// CHECK: relay.power: does not take int32 elements
-func.func @f(%x: !relay.tensor<2xi32>) {
-  %r = relay.power %x, %x : !relay.tensor<2xi32>
+// CHECK: relay.power: does not take bool elements
+func.func @f(%x: !relay.tensor<2xi1>) {
+  %r = relay.power %x, %x : !relay.tensor<2xi1>
   func.return
 }
 
