@@ -65,6 +65,11 @@ def expanded_as_in_pytorch(g):
     return g.Expand(normal(1, 3, 1), g.Where(g.Equal(asked, g.Mul(ones, ints(-1))), ones, asked))
 
 
+def filled(g):
+    """Never empty, which would crash ONNX Runtime's Einsum, or leave a mean undefined."""
+    return g.Pad("x", ints(1, 1, 0, 0, 0, 0))
+
+
 def indices(g, count):
     return g.Mod(g.Cast(g.Mul("x", 9), to=7), count)
 
@@ -98,11 +103,11 @@ CASES = {
         "x", g.Slice(indices(g, ints(6)), ints(0), ints(1), ints(2)), batch_dims=2
     ),
     "triangle": lambda g: g.Trilu(g.Transpose("x", perm=[2, 0, 1]), upper=0),
-    "einsum": lambda g: g.Einsum("x", "x", equation="nmk,pmk->np"),
+    "einsum": lambda g: g.Einsum(filled(g), filled(g), equation="nmk,pmk->np"),
     "matmul": lambda g: g.MatMul(g.Transpose("x", perm=[0, 2, 1]), "x"),
     "dense": lambda g: g.Relu(g.MatMul("x", g.weight(6, 20))),
     "softmax": lambda g: g.Softmax(g.Transpose("x", perm=[0, 2, 1])),
-    "mean": lambda g: g.ReduceMean(g.Pad("x", ints(0, 1, 0, 0, 0, 0)), axes=[1]),
+    "mean": lambda g: g.ReduceMean(filled(g), axes=[1]),
     "concat": lambda g: g.Concat("x", g.Slice("x", ints(1), ints(END), ints(1)), axis=1),
     "counted": lambda g: g.Slice(
         g.Reshape("x", ints(-1)), listed(g, g.Neg(positives(g))), ints(END)
@@ -136,7 +141,7 @@ def test_shape_arithmetic_at_every_size(case):
 def test_shape_arithmetic_compiled(level):
     g = graph()
     run = compiled(model := g.model(*(case(g) for case in CASES.values())), level)
-    for sizes in [(1, 2), (2, 1), (4, 19), (2, 5)]:
+    for sizes in [(1, 2), (2, 1), (14, 19), (2, 5)]:
         inputs = {"x": normal(*sizes, 6)}
         assert_match(run(inputs), run_onnxruntime(model, inputs), note=str(sizes))
 

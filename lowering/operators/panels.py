@@ -12,7 +12,7 @@ from stepwell.dialects.relay.transformer import AttendOp, BatchMatmulOp
 from stepwell.dialects.tir.builder import Scalar
 from stepwell.lowering.operators.rows import PEAK
 from stepwell.lowering.operators.stages import SUM, Point, Reducer, Stages, Tensor, defines
-from stepwell.support.index import ceildiv, minimum
+from stepwell.support.index import ceildiv
 
 _LEAST_EXPONENT = -64
 """A smaller weight is 0. That is far below rounding, and subnormals are slow on many CPUs."""
@@ -103,7 +103,8 @@ def _attend(stages: Stages, op: AttendOp, scores: Tensor, values: Tensor) -> Ten
         *batch, query, column = (at[op.axes.data.index(axis)] for axis in range(len(at)))
         return averages[*batch, query // width, query % width, column]
 
-    shape = [*panels.shape[:-2], minimum(width, queries), values.shape[-1]]
+    rows = min(width, queries) if isinstance(queries, int) else width
+    shape = [*panels.shape[:-2], rows, values.shape[-1]]
     weighted = stages.reduce("weighted", shape, [keys], term, tag=PanelTag.WEIGHTED_VALUES)
     averages = stages.compute("average", shape, average, PanelTag.PANELS)
     return stages.define(op, element)
