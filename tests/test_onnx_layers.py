@@ -7,10 +7,10 @@ from onnx import TensorProto, helper
 
 from stepwell import ModelError, reference
 from stepwell.dialects import relay
+from stepwell.dialects.module import target_of
 from stepwell.frontend.onnx import OnnxWeights, import_model
 from stepwell.passes.relay.recognize_attention import RecognizeAttention
 from stepwell.passes.rewriting import rewrite
-from stepwell.dialects.module import target_of
 from tests.harness import (
     assert_match,
     floats,
@@ -71,9 +71,19 @@ def windows(rank, **more):
 def test_window_sweep(rank):
     x, weight = normal(2, 4, *[7, 5, 4][:rank]), normal(4, 2, *[3, 2, 2][:rank])
     cases = [
-        *(case(op, x, weight, normal(4), **w) for op in ("Conv", "ConvTranspose") for w in windows(rank, group=[2])),
-        *(case("MaxPool", x.round(), outputs=2, **w) for w in windows(rank, ceil_mode=[0, 1], storage_order=[0, 1])),
-        *(case("AveragePool", x, **w) for w in windows(rank, ceil_mode=[0, 1], count_include_pad=[0, 1])),
+        *(
+            case(op, x, weight, normal(4), **w)
+            for op in ("Conv", "ConvTranspose")
+            for w in windows(rank, group=[2])
+        ),
+        *(
+            case("MaxPool", x.round(), outputs=2, **w)
+            for w in windows(rank, ceil_mode=[0, 1], storage_order=[0, 1])
+        ),
+        *(
+            case("AveragePool", x, **w)
+            for w in windows(rank, ceil_mode=[0, 1], count_include_pad=[0, 1])
+        ),
         *(case("LpPool", x, **w) for w in windows(rank, ceil_mode=[0, 1], p=[1, 3])),
     ]
     check_sweep(cases, 19, compile_every=15)
@@ -111,7 +121,16 @@ def attentions():
     )
     for turn, choice in enumerate(choices):
         for extra in extras:
-            yield case("Attention", Q, K, V, *extra, outputs=4, qk_matmul_output_mode=turn % 3 + 1, **choice)
+            yield case(
+                "Attention",
+                Q,
+                K,
+                V,
+                *extra,
+                outputs=4,
+                qk_matmul_output_mode=turn % 3 + 1,
+                **choice,
+            )
 
 
 def check_against_onnx(model, inputs, compiled):
@@ -130,7 +149,9 @@ def test_attention_sweep():
 def test_attention_is_fused():
     q, k, v = (x.transpose(0, 2, 1, 3).reshape(2, x.shape[2], -1) for x in (Q, K, V))
     heads = {"q_num_heads": 4, "kv_num_heads": 2}
-    attention = case("Attention", q, k, v, normal(3, 7) > 0, *PAST, outputs=3, is_causal=1, softcap=2.0, **heads)
+    attention = case(
+        "Attention", q, k, v, normal(3, 7) > 0, *PAST, outputs=3, is_causal=1, softcap=2.0, **heads
+    )
     model, inputs = together([attention], 23)
     check_against_onnx(model, inputs, compiled=True)
     module, _ = imported(model)
@@ -169,7 +190,9 @@ SYMBOLIC = [
 def test_symbolic_batches_and_images(layer):
     model, inputs = together([layer], 21)
     (name,) = inputs
-    model.graph.input[0].CopyFrom(helper.make_tensor_value_info(name, TensorProto.FLOAT, ["n", 6, "h", "w"]))
+    model.graph.input[0].CopyFrom(
+        helper.make_tensor_value_info(name, TensorProto.FLOAT, ["n", 6, "h", "w"])
+    )
     module = import_model(model, weights := OnnxWeights(model, None), dynamic=True)
     for x in (X, normal(1, 6, 10, 3)):
         assert_match(run_compiled(module, [x], weights), run_onnxruntime(model, {name: x}))
@@ -184,7 +207,9 @@ def test_attention_with_a_symbolic_cache():
     module = import_model(model, weights := OnnxWeights(model, None), dynamic=True)
     for sizes in ({"n": 2, "s": 3, "p": 0, "t": 3}, {"n": 1, "s": 1, "p": 20, "t": 21}):
         arrays = [normal(*(sizes.get(d, d) for d in s), seed=k) for k, s in enumerate(shapes)]
-        expected = onnx.reference.ReferenceEvaluator(model).run(None, dict(zip(names, arrays, strict=True)))
+        expected = onnx.reference.ReferenceEvaluator(model).run(
+            None, dict(zip(names, arrays, strict=True))
+        )
         assert_match(run_compiled(module, arrays, weights), expected)
 
 

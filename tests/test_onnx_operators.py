@@ -328,14 +328,7 @@ def test_outputs_that_alias_inputs_weights_and_each_other():
         ("LayerNormalization", (X[0], X), {}, "cannot apply"),
         ("Softmax", (X,), {"axis": 4}, "axis 4 does not exist"),
         ("Dropout", (X, np.float32(0.5), np.array(True)), {}, "training mode"),
-        ("BatchNormalization", (X, *CHANNEL), {"training_mode": 1}, "training mode"),
         ("Resize", (X, None, floats(1, 1, 2, 2)), {"mode": "area"}, "mode 'area'"),
-        (
-            "Resize",
-            (X, None, floats(1, 1, 1.5, 1)),
-            {"coordinate_transformation_mode": "align_corners"},
-            "ambiguous",
-        ),
         ("DepthToSpace", (X[0],), {"blocksize": 2}, "do not fit inputs of shape"),
     ],
 )

@@ -115,13 +115,16 @@ def test_resize_sweep():
     )
     targets = [(floats(1, 1, 1.7, 0.6),), (None, ints(2, 3, 8, 3))]
     check_sweep(
-        (case("Resize", IMAGE, None, *t, fixed=[1, 2, 3], **c) for c in choices for t in targets), 19
+        (case("Resize", IMAGE, None, *t, fixed=[1, 2, 3], **c) for c in choices for t in targets),
+        19,
     )
 
 
 def test_integers_are_interpolated_and_rounded():
     x = (np.abs(IMAGE) * 80).astype(np.uint8)
-    model, inputs = together([case("Resize", x, None, floats(1, 1, 1.7, 0.6), fixed=[2], mode="cubic")], 19)
+    model, inputs = together(
+        [case("Resize", x, None, floats(1, 1, 1.7, 0.6), fixed=[2], mode="cubic")], 19
+    )
     module, weights = imported(model)
     expected = onnx.reference.ReferenceEvaluator(model).run(None, inputs)
     assert_match(reference.run_module(module, [x], weights), expected)
@@ -134,7 +137,8 @@ def run(cases):
 
 
 @pytest.mark.parametrize(
-    "padding", ["zeros", *(pytest.param(p, marks=pytest.mark.sweep) for p in ("border", "reflection"))]
+    "padding",
+    ["zeros", *(pytest.param(p, marks=pytest.mark.sweep) for p in ("border", "reflection"))],
 )
 def test_extreme_coordinates_read_only_the_image(padding):
     grid = np.stack(np.meshgrid(EXTREMES, EXTREMES), -1)[None]

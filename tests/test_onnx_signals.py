@@ -48,12 +48,22 @@ def test_a_spectrogram():
 @pytest.mark.sweep
 def test_signal_sweep():
     cases = [
-        case("STFT", normal(2, 90, parts), np.int64(step), window, np.int64(12), fixed=[1, 3], onesided=onesided)
+        case(
+            "STFT",
+            normal(2, 90, parts),
+            np.int64(step),
+            window,
+            np.int64(12),
+            fixed=[1, 3],
+            onesided=onesided,
+        )
         for parts, onesided in ((1, 0), (1, 1), (2, 0))
         for step in (1, 5, 20)
         for window in [None, normal(12)][: 3 - parts]
     ]
-    cases += [case("DFT", normal(2, 6, 5, 2), **c) for c in combinations(axis=[1, 2], inverse=[0, 1])]
+    cases += [
+        case("DFT", normal(2, 6, 5, 2), **c) for c in combinations(axis=[1, 2], inverse=[0, 1])
+    ]
     cases += [
         case(f"{name}Window", np.int64(11), fixed=[0], periodic=periodic)
         for name in ("Hann", "Hamming", "Blackman")

@@ -7,6 +7,7 @@ import onnx
 from stepwell.dialects import relay
 from stepwell.dialects.relay.builder import Tensor
 from stepwell.dialects.types import Shape, format_shape
+from stepwell.frontend.onnx.agreement import with_sizes
 from stepwell.frontend.onnx.files import dtype_of
 from stepwell.frontend.onnx.node import FOREIGN_SCHEMAS, Node, converts
 
@@ -66,6 +67,7 @@ def _stated_bias(node: Node, mask: Tensor, scores: Tensor) -> Tensor:
         missing = keys - bias.shape[3]
         node.require([missing], f"attn_mask is longer than the {keys} keys")
         bias = bias.pad({3: (0, missing)}, -math.inf)
+    bias = with_sizes(node, bias, {a: scores.shape[a] for a in range(3) if bias.shape[a] != 1})
     if relay.broadcast_shapes([bias.shape, scores.shape]) != scores.shape:
         node.refuse(f"attn_mask {format_shape(mask.shape)} exceeds {format_shape(scores.shape)}")
     return bias
@@ -107,8 +109,12 @@ def _attention(
 ) -> list[Tensor]:
     q = _with_heads(node, queries, "q_num_heads")
     k, v = (_with_heads(node, x, "kv_num_heads") for x in (keys, values))
+    k = with_sizes(node, k, {0: q.shape[0]})
+    v = with_sizes(node, v, {0: q.shape[0], 2: k.shape[2]})
     offset = q.scalar(0)
     if past_keys and past_values and not lengths:
+        past_keys = with_sizes(node, past_keys, {0: q.shape[0]})
+        past_values = with_sizes(node, past_values, {0: q.shape[0], 2: past_keys.shape[2]})
         k, v = (
             Tensor.of(q.builder, relay.ConcatOp([past.value, new.value], 2))
             for past, new in ((past_keys, k), (past_values, v))
@@ -124,7 +130,7 @@ def _attention(
 
     padding = []
     if lengths:
-        lengths = lengths.reshape((q.shape[0], 1, 1, 1))
+        lengths = with_sizes(node, lengths, {0: q.shape[0]}).reshape((q.shape[0], 1, 1, 1))
         offset, padding = lengths - q.shape[2], [q.iota(k.shape[2]) > lengths - 1]
     bias = mask and _stated_bias(node, mask, scores)
     for hidden in _hidden_keys(node, scores.shape, offset) + padding:

@@ -76,7 +76,9 @@ def _log_softmax(node: Node, x: Tensor, axis: int) -> Tensor:
 
 
 def _softmax(node: Node, x: Tensor, axis: int) -> Tensor:
-    return x.apply(relay.SoftmaxOp, axis) if node.op_type == "Softmax" else _log_softmax(node, x, axis)
+    return (
+        x.apply(relay.SoftmaxOp, axis) if node.op_type == "Softmax" else _log_softmax(node, x, axis)
+    )
 
 
 @converts("Softmax", "LogSoftmax")

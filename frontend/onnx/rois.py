@@ -6,6 +6,7 @@ from stepwell.dialects import relay
 from stepwell.dialects.relay.bins import PoolBinsOp
 from stepwell.dialects.relay.builder import Operand, Tensor
 from stepwell.dialects.types import format_shape
+from stepwell.frontend.onnx.agreement import with_sizes
 from stepwell.frontend.onnx.node import Node, converts
 from stepwell.support.index import Index
 
@@ -64,6 +65,7 @@ def _roi_align(node: Node, x: Tensor, boxes: Tensor, images: Tensor) -> Tensor:
             _samples(first, step, count) if ratio else _near_image(first, step, count, size)
         )
         area = area * count.maximum(1)
+    images = with_sizes(node, images, {0: boxes.shape[0]})
     y = _pooled(x, images, axes, "sum" if averages else "max", bilinear=True)
     return y / area.reshape((*area.shape, 1, 1)) if averages else y
 

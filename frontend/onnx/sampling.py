@@ -12,7 +12,8 @@ import numpy as np
 
 from stepwell.dialects import relay
 from stepwell.dialects.relay.builder import Tensor
-from stepwell.dialects.types import format_shape
+from stepwell.dialects.types import Shape, format_shape
+from stepwell.frontend.onnx.agreement import with_sizes
 from stepwell.frontend.onnx.interpolation import cubic, triangle
 from stepwell.frontend.onnx.node import Node, converts
 from stepwell.frontend.onnx.windows import add_bias, windows_of
@@ -77,12 +78,20 @@ def _sample(
     return terms.reshape((channels, batch, points)).transpose([1, 0, 2])
 
 
+def _with_shape(node: Node, name: str, x: Tensor, shape: Shape) -> Tensor:
+    x = with_sizes(node, x, dict(enumerate(shape[: x.rank])))
+    if x.shape != shape:
+        node.refuse(f"{name} must be {format_shape(shape)}, not {format_shape(x.shape)}")
+    return x
+
+
 @converts("GridSample")
 def _grid_sample(node: Node, x: Tensor, grid: Tensor) -> Tensor:
     prefix = "bi" if node.version < 20 else ""
     mode = node.choice("mode", ("nearest", f"{prefix}linear", f"{prefix}cubic")).removeprefix("bi")
     padding = node.choice("padding_mode", ("zeros", "border", "reflection"))
     corners, rank = bool(node.get("align_corners")), x.rank - 2
+    grid = with_sizes(node, grid, {0: x.shape[0]})
     if rank < 1 or grid.rank != x.rank or (grid.shape[0], grid.shape[-1]) != (x.shape[0], rank):
         node.refuse(f"grid {format_shape(grid.shape)} does not fit {format_shape(x.shape)}")
     if mode != "nearest" and x.dtype.kind != "f":
@@ -99,8 +108,7 @@ def _grid_sample(node: Node, x: Tensor, grid: Tensor) -> Tensor:
 def _affine_grid(node: Node, theta: Tensor, size: Tensor) -> Tensor:
     (batch, _, *sizes), corners = node.extents("size", size), node.get("align_corners")
     rank = len(sizes)
-    if theta.shape != (batch, rank, rank + 1):
-        node.refuse(f"theta must be [{batch}, {rank}, {rank + 1}], not {format_shape(theta.shape)}")
+    theta = _with_shape(node, "theta", theta, (batch, rank, rank + 1))
 
     def column(position: int) -> Tensor:
         return theta.slice({2: range(position, position + 1)}).reshape((batch, *[1] * rank, rank))
@@ -134,9 +142,8 @@ def _deformable_conv(
     outputs, taps = shape[2:], math.prod(weight.dims[2:])
     if parts < 1 or channels % parts != 0:
         node.refuse(f"offset_group {parts} does not divide {channels} channels")
-    for name, given, count in (("offset", offsets, taps * rank), ("mask", mask, taps)):
-        if given and given.shape != (wanted := (batch, parts * count, *outputs)):
-            node.refuse(f"{name} must be {format_shape(wanted)}, not {format_shape(given.shape)}")
+    offsets = _with_shape(node, "offset", offsets, (batch, parts * taps * rank, *outputs))
+    mask = mask and _with_shape(node, "mask", mask, (batch, parts * taps, *outputs))
 
     images, pixels, coordinates = batch * parts, product(outputs), []
     shifts = offsets.reshape((images, taps, rank, *outputs))
