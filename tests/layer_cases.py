@@ -19,7 +19,7 @@ def combinations(**choices):
         yield dict(zip(choices, values, strict=True))
 
 
-def together(cases, opset=22, constant=()):
+def together(cases, opset=21, constant=()):
     """The model and its inputs. The operands at the positions in `constant` are not inputs."""
     nodes, inputs, constants = [], {}, {}
     for k, (op_type, operands, outputs, fixed, attributes) in enumerate(cases):
@@ -33,11 +33,11 @@ def together(cases, opset=22, constant=()):
     return make_model(nodes, inputs, constants, results, opset), inputs
 
 
-def check_compiled(cases, opset=22, tolerance=1e-5):
+def check_compiled(cases, opset=21, tolerance=1e-5):
     check_model(*together(cases, opset), levels=[3], tolerance=tolerance)
 
 
-def check_sweep(cases, opset=22, tolerance=1e-5, compile_every=8):
+def check_sweep(cases, opset=21, tolerance=1e-5, compile_every=8):
     """All through the reference, each operand in turn a constant, and some compiled."""
     cases = list(cases)
     for one in cases:

@@ -5,8 +5,10 @@ import onnx.reference
 import pytest
 
 from stepwell import ModelError, reference
+from stepwell._building import build
+from stepwell.lowering.pipelines import Options
 from stepwell.support.errors import RunError
-from tests.harness import assert_match, floats, imported, ints, normal, run_compiled
+from tests.harness import assert_match, floats, imported, ints, normal, run_compiled, run_executable
 from tests.layer_cases import case, check_compiled, check_sweep, combinations, together
 
 IMAGE, DEEP = normal(2, 3, 5, 7), normal(2, 18, 6, 5)
@@ -155,10 +157,11 @@ def test_extreme_regions_are_quick_and_their_images_are_checked():
     boxes = np.float32([[a, 0, b, 2] for a in EXTREMES for b in EXTREMES])
     model, _ = together([case("RoiAlign", ones, boxes, np.zeros(len(boxes), np.int64))])
     module, weights = imported(model)
-    (y,) = run_compiled(module, [ones, boxes, np.ones(len(boxes), np.int64)], weights)
+    executable = build(module, weights, Options("llvm", 3)).load()
+    (y,) = run_executable(executable, [ones, boxes, np.ones(len(boxes), np.int64)])
     assert (np.isnan(y) | (np.abs(y) < 1e-6)).all()
-    with pytest.raises(RunError, match="layer0.*outside the batch"):
-        run_compiled(module, [ones, boxes, np.full(len(boxes), 2**40)], weights, opt_level=0)
+    with pytest.raises(RunError, match=r"layer0.*outside the batch"):
+        run_executable(executable, [ones, boxes, np.full(len(boxes), 2**40)])
 
 
 @pytest.mark.parametrize(

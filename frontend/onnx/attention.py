@@ -157,7 +157,7 @@ FOREIGN_SCHEMAS[_PREVIEW, "FlexAttention"] = onnx.defs.get_schema("FlexAttention
 def _modified(node: Node, attribute: str, x: Tensor) -> Tensor:
     if node.get(attribute) is None:
         return x
-    results = node.scope.import_graph(attribute, [x], x.builder)
+    results = node.scope.import_graph(attribute, [x])
     if [result.type for result in results] != [x.type]:
         node.refuse(f"{attribute} must give one tensor like the one it takes, {x.type}")
     return results[0]

@@ -5,8 +5,8 @@ from dataclasses import replace
 from stepwell.dialects import relay
 from stepwell.dialects.relay.builder import Tensor
 from stepwell.dialects.types import format_shape
-from stepwell.frontend.onnx.integer import as_plain
 from stepwell.frontend.onnx.node import Node, converts
+from stepwell.frontend.onnx.transcendental import log1p
 from stepwell.frontend.onnx.windows import (
     add_bias,
     fixed_for_padding,
@@ -68,17 +68,15 @@ def _gemm(node: Node, a: Tensor, b: Tensor, c: Tensor | None = None) -> Tensor:
     return y + (c if beta == 1 else c * beta)
 
 
-def _log_softmax(node: Node, x: Tensor, axis: int) -> Tensor:
+def _log_softmax(x: Tensor, axis: int) -> Tensor:
     """A probability near 1 would round to it, so its logarithm comes from the sum of the others."""
     y = x.apply(relay.SoftmaxOp, axis, log=True)
     others = (y > _LOG_OF_A_MAJORITY).where(y.like(0), y.apply(relay.ExpOp)).reduce("sum", [axis])
-    return (y > _LOG_OF_A_MAJORITY).where(as_plain("Log1p", node, -others.minimum(0.5)), y)
+    return (y > _LOG_OF_A_MAJORITY).where(log1p(-others.minimum(0.5)), y)
 
 
 def _softmax(node: Node, x: Tensor, axis: int) -> Tensor:
-    return (
-        x.apply(relay.SoftmaxOp, axis) if node.op_type == "Softmax" else _log_softmax(node, x, axis)
-    )
+    return x.apply(relay.SoftmaxOp, axis) if node.op_type == "Softmax" else _log_softmax(x, axis)
 
 
 @converts("Softmax", "LogSoftmax")
