@@ -26,8 +26,7 @@ def as_plain(op_type: str, node: Node, *inputs: Tensor | None, opset: int = NEWE
     plain = copy.copy(node)  # it shares the record of which attributes were read
     plain.op_type = op_type
     result = converter(plain, *inputs)
-    assert isinstance(result, Tensor)
-    return result
+    return result if isinstance(result, Tensor) else result[0]
 
 
 def along(node: Node, setting: Tensor, x: Tensor, axis: int | None) -> Tensor:
