@@ -5,7 +5,7 @@ import re
 import numpy as np
 import onnx
 import pytest
-from onnx import helper
+from onnx import TensorProto, helper
 
 from stepwell import StepwellWarning, autotvm, relay
 from stepwell.targets.record_files import read_records
@@ -26,22 +26,29 @@ node = helper.make_node
 
 
 def body(nodes, inputs, outputs):
-    inputs, outputs = (
-        list(map(helper.make_empty_tensor_value_info, names)) for names in (inputs, outputs)
+    return helper.make_graph(
+        nodes,
+        "body",
+        [helper.make_tensor_value_info(*each) for each in inputs],
+        list(map(helper.make_empty_tensor_value_info, outputs)),
     )
-    return helper.make_graph(nodes, "body", inputs, outputs)
 
 
 def looping(endless=False):
     """A product in a loop, one in a branch that is never taken, and a result of unknown size."""
     step = [node("MatMul", ["s", "w"], ["next"]), node("Identity", ["going"], ["again"])]
+    carried = [
+        ("i", TensorProto.INT64, []),
+        ("going", TensorProto.BOOL, []),
+        ("s", TensorProto.FLOAT, [8, 32]),
+    ]
     never = body([node("MatMul", ["last", "v"], ["p"]), node("Neg", ["p"], ["a"])], [], ["a"])
     nodes = [
         node(
             "Loop",
             ["" if endless else "count", "true", "x"],
             ["last"],
-            body=body(step, ["i", "going", "s"], ["again", "next"]),
+            body=body(step, carried, ["again", "next"]),
         ),
         node("Greater", ["level", "two"], ["high"]),
         node(
@@ -56,15 +63,7 @@ def looping(endless=False):
     inputs = {"x": normal(8, 32), "level": np.array(0.5, np.float32), "flags": normal(5) > 0}
     constants = {"w": normal(32, 32) / 6, "v": normal(32, 32, seed=1), "two": np.float32(2)}
     constants |= {"count": np.int64(3), "true": True}
-    model = make_model(nodes, inputs, constants, ("y", "places"))
-    for value, kind, shape in zip(
-        nodes and model.graph.node[0].attribute[0].g.input,
-        (onnx.TensorProto.INT64, onnx.TensorProto.BOOL, onnx.TensorProto.FLOAT),
-        ([], [], [8, 32]),
-        strict=True,
-    ):
-        value.CopyFrom(helper.make_tensor_value_info(value.name, kind, shape))
-    return model, inputs
+    return make_model(nodes, inputs, constants, ("y", "places")), inputs
 
 
 @pytest.fixture(autouse=True)

@@ -23,6 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="records.jsonl",
         help="the records, which are resumed from and added to (default: %(default)s)",
     )
+    # Whoever compiles with it will try it here, and should be told why symbols cannot be tuned.
+    add("--dynamic", action="store_true", help=argparse.SUPPRESS)
     add("--plot", metavar="F", help="the best time against trials (default: OUTPUT.svg)")
     add("--tuning-records", metavar="F", dest="prior", help="other records to start from")
     add("--trials", type=int, metavar="N", help="in all (default: 1000, or as time allows)")
@@ -74,7 +76,8 @@ def execute(arguments: argparse.Namespace) -> None:
         started=started,
     )
     options = model_options_from(arguments)
-    module, weights = load_model(arguments.file, parse_input_shapes(arguments.input_shapes))
+    shapes = parse_input_shapes(arguments.input_shapes)
+    module, weights = load_model(arguments.file, shapes, arguments.dynamic)
     sources = arguments.file, arguments.calibration, arguments.vta_config
     for path in (settings.output, settings.plot):
         refuse_overwriting(path, *sources, string_attribute(module, WEIGHTS))
