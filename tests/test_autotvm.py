@@ -8,6 +8,7 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import onnx
 import pytest
 
 import stepwell
@@ -31,6 +32,7 @@ from stepwell.targets.record_files import read_records, write_records
 from stepwell.targets.records import Outcome, Record, Verdict, machine_of
 from stepwell.tuning.measurer import Measurer
 from stepwell.vta.testing import simulator
+from tests.harness import normal, single_op
 
 QUICK = autotvm.measure_option("local", autotvm.LocalRunner(number=1, repeat=1, min_repeat_ms=0))
 
@@ -454,8 +456,11 @@ def test_the_example_of_a_template(log, capsys):
     assert capsys.readouterr().out.count("GFLOP/s") == 2 and len(trials_in(log)) == 2
 
 
-def test_the_example_of_a_model(log, capsys):
-    tune_model.main(["--trials", "1", "--log", str(log)])
+@pytest.mark.parametrize("one_layer", [True, pytest.param(False, marks=pytest.mark.sweep)])
+def test_the_example_of_a_model(one_layer, log, tmp_path, capsys):
+    model, _ = single_op("Conv", normal(1, 8, 8, 8), normal(16, 8, 1, 1))
+    onnx.save(model, path := tmp_path / "m.onnx")
+    tune_model.main(["--trials", "1", "--log", str(log), *["--onnx", str(path)] * one_layer])
     assert "Untuned" in capsys.readouterr().out
     assert trials_in(log) and not any(record.outcome.error for record in read_records(log))
 

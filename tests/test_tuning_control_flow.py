@@ -8,6 +8,9 @@ import pytest
 from onnx import TensorProto, helper
 
 from stepwell import StepwellWarning, autotvm, relay
+from stepwell._building import build
+from stepwell.lowering.pipelines import Options
+from stepwell.targets.history import History
 from stepwell.targets.record_files import read_records
 from stepwell.tools import cli
 from stepwell.tuning import whole_model
@@ -19,7 +22,7 @@ from tests.harness import (
     run_executable,
     run_onnxruntime,
 )
-from tests.test_tuning_knobs import randomly_tuned
+from tests.test_tuning_knobs import kept, randomly_tuned, tasks_of
 
 QUICK = ["--number", "1", "--repeat", "1", "--min-repeat-ms", "1", "--tuner", "random"]
 node = helper.make_node
@@ -34,21 +37,24 @@ def body(nodes, inputs, outputs):
     )
 
 
+def carrying(shape):
+    return [
+        ("i", TensorProto.INT64, []),
+        ("going", TensorProto.BOOL, []),
+        ("s", TensorProto.FLOAT, shape),
+    ]
+
+
 def looping(endless=False):
     """A product in a loop, one in a branch that is never taken, and a result of unknown size."""
     step = [node("MatMul", ["s", "w"], ["next"]), node("Identity", ["going"], ["again"])]
-    carried = [
-        ("i", TensorProto.INT64, []),
-        ("going", TensorProto.BOOL, []),
-        ("s", TensorProto.FLOAT, [8, 32]),
-    ]
     never = body([node("MatMul", ["last", "v"], ["p"]), node("Neg", ["p"], ["a"])], [], ["a"])
     nodes = [
         node(
             "Loop",
             ["" if endless else "count", "true", "x"],
             ["last"],
-            body=body(step, carried, ["again", "next"]),
+            body=body(step, carrying([8, 32]), ["again", "next"]),
         ),
         node("Greater", ["level", "two"], ["high"]),
         node(
@@ -79,6 +85,8 @@ def test_a_kernel_in_a_loop_is_tuned_and_one_that_never_runs_is_skipped(capsys):
     assert "matmul" in out and not any(r.outcome.error for r in read_records("records.jsonl"))
 
 
+@pytest.mark.sweep
+@pytest.mark.filterwarnings("ignore:kernels with symbolic sizes")
 def test_knobs_inside_regions_keep_the_answer():
     model, inputs = looping()
     executable = randomly_tuned(*imported(model), "llvm", 0).load()
@@ -86,6 +94,22 @@ def test_knobs_inside_regions_keep_the_answer():
         inputs["level"][...] = level
         found = run_executable(executable, list(inputs.values()))
         assert_match(found, run_onnxruntime(model, inputs))
+
+
+@pytest.mark.sweep
+def test_the_algorithm_of_a_convolution_in_a_loop_is_switched():
+    shape, pads = [1, 16, 12, 12], [1] * 4
+    step = [node("Conv", ["s", "w"], ["next"], pads=pads), node("Identity", ["going"], ["again"])]
+    loop = body(step, carrying(shape), ["again", "next"])
+    constants = {"w": normal(16, 16, 3, 3) / 12, "count": np.int64(3), "true": True}
+    inputs = {"x": normal(*shape)}
+    model = make_model([node("Loop", ["count", "true", "x"], ["y"], body=loop)], inputs, constants)
+    module, weights = imported(model)
+    (task,) = [task for task in tasks_of(module, weights) if "conv" in task.workload.name]
+    history = History([kept(task, next(k for k in task.space.starts() if "algorithm" in k))])
+    built = build(module, weights, Options(history=history))
+    assert built.coverage.tuned == 1
+    assert_match(run_executable(built.load(), [inputs["x"]]), run_onnxruntime(model, inputs), 5e-5)
 
 
 @pytest.mark.sweep

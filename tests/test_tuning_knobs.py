@@ -44,7 +44,6 @@ MODELS = {
     "transformer": lambda: bert(1, 21, 2, 12, 17),
     "int8": lambda: quantized_network("QDQ"),
 }
-QUICK_MODELS = ("convolutions", "chain")
 
 
 def seeds(quick, total):
@@ -72,7 +71,7 @@ def randomly_tuned(module, weights, target, seed):
 @pytest.mark.parametrize(
     ("name", "seed"),
     [
-        pytest.param(name, seed, marks=[pytest.mark.sweep] * (seed > 0 or name not in QUICK_MODELS))
+        pytest.param(name, seed, marks=[pytest.mark.sweep] * ((name, seed) != ("convolutions", 0)))
         for name in MODELS
         for seed in range(40)
     ],
