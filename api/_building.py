@@ -16,6 +16,7 @@ from stepwell._pass_times import CODE_GENERATION, PassTimes, Timer, format_times
 from stepwell._separately import Reuse, compile_separately
 from stepwell.dialects import relay
 from stepwell.dialects.module import entry_of, target_of
+from stepwell.dialects.relay.graphs import is_straight
 from stepwell.dialects.types import Array
 from stepwell.lowering.llvm.codegen import link_shared_library, object_code
 from stepwell.lowering.llvm.emit import native_op
@@ -87,10 +88,10 @@ class _CallResults(Observer):
     """Notes the shapes of each call's results, which low TIR no longer has."""
 
     def __init__(self) -> None:
-        self._calls: list[tuple[str, int, list[relay.TensorType]]] = []
+        self._calls: list[tuple[str, int, list[relay.TensorType]]] | None = None
 
     def before_pass(self, step: ModulePass, module: ModuleOp) -> None:
-        if isinstance(step, TeToTirPass):
+        if isinstance(step, TeToTirPass) and is_straight(module):
             self._calls = [
                 (op.callee.string_value(), len(op.operands), [*map(relay.tensor_type, op.results)])
                 for op in entry_of(module).body.block.ops
@@ -99,8 +100,7 @@ class _CallResults(Observer):
 
     def add_to(self, interface: dict[str, Any]) -> None:
         kernels = [call["kernel"] for call in interface.get("graph", ())]
-        fixed = not any(type_.symbols for *_, types in self._calls for type_ in types)
-        if fixed and [call[0] for call in self._calls] == kernels:
+        if self._calls is not None and [call[0] for call in self._calls] == kernels:
             interface["results"] = [
                 [
                     {"argument": k, "shape": list(type_.static_shape), "dtype": type_.dtype.name}

@@ -15,7 +15,7 @@ from stepwell.dialects import relay, tir
 from stepwell.dialects.locations import describe
 from stepwell.dialects.module import SIZED_OUTPUTS, fresh_name, is_private, target_of
 from stepwell.dialects.relay.control import symbols_bound_by
-from stepwell.dialects.relay.graphs import blocks_in, is_instruction
+from stepwell.dialects.relay.graphs import blocks_in, is_instruction, is_straight
 from stepwell.dialects.relay.views import borrowed_results, storage_of
 from stepwell.dialects.symbols import symbols_in
 from stepwell.lowering.host_blocks import BlockLowering, Subroutines
@@ -84,9 +84,8 @@ class _Lowering:
                 raise IRError(
                     f"{describe(callee)}: {callee.sym_name} has no stages; run to-te first"
                 )
-        for graph in self._graphs if target_of(module).vta else ():
-            if self._called or symbols_in(graph) or len([*blocks_in(graph.body.block)]) > 1:
-                raise IRError(f"{describe(graph)}: VTA needs fixed shapes, and no branch or loop")
+        if self._graphs and target_of(module).vta and not is_straight(module):
+            raise IRError("a model for VTA must have fixed shapes, and no branch, loop or recursion")
 
     def run(self) -> None:
         subroutines = [self._subroutine(graph) for graph in self._called]

@@ -24,6 +24,8 @@ class KernelCall(NamedTuple):
     start: float
     """Seconds from the start of the run."""
     seconds: float
+    position: int = 0
+    """Among the calls in the entry's text."""
 
 
 def trace_run(instance: Instance) -> list[KernelCall]:
@@ -33,7 +35,7 @@ def trace_run(instance: Instance) -> list[KernelCall]:
         origin = time.perf_counter()
         instance.run_unchecked()
     return [
-        KernelCall(graph[call]["kernel"], graph[call]["nodes"], begin - origin, end - begin)
+        KernelCall(graph[call]["kernel"], graph[call]["nodes"], begin - origin, end - begin, call)
         for (call, begin), (_, end) in zip(stamps[::2], stamps[1::2], strict=True)
     ]
 

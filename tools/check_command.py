@@ -53,12 +53,11 @@ def execute(arguments: argparse.Namespace) -> None:
             "check the model that it came from"
         )
     main = entry_of(module)
-    types = [argument.type for argument in main.args]
-    fixed = [t for t in types if isinstance(t, relay.TensorType) and not t.symbols]
+    types = [t for t in main.function_type.inputs if isinstance(t, relay.TensorType)]
     names = names_attribute(main, INPUTS) or [f"input_{k}" for k in range(len(types))]
-    if not len(fixed) == len(types) == len(names):
-        raise IRError(f"@{main.sym_name.data} must take named tensors of fixed shape to be checked")
-    tensors = [TensorInfo(n, t.static_shape, t.dtype) for n, t in zip(names, fixed, strict=True)]
+    if not len(main.args) == len(types) == len(names):
+        raise IRError(f"@{main.sym_name.data} must take named tensors to be checked")
+    tensors = [TensorInfo(name, t.shape, t.dtype) for name, t in zip(names, types, strict=True)]
     sample = Sample(inputs.arrays_for(tensors), weights)
     options = with_quantization(options, arguments, module)
     if level_of(module) is Level.RELAY:

@@ -9,6 +9,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from stepwell.dialects import relay
 from stepwell.dialects.module import public_functions
 from stepwell.dialects.relay.requirements import RequireOp
+from stepwell.dialects.symbols import symbols_in
 
 _PURE = relay.RelayOp | relay.CallOp | relay.JoinOp | relay.ClosureOp | relay.ApplyOp
 
@@ -42,17 +43,19 @@ def graph_blocks(module: ModuleOp) -> Iterator[Block]:
         yield from blocks_in(function.body.block)
 
 
+def is_straight(module: ModuleOp) -> bool:
+    """Whether every run makes the same calls of kernels, on the same shapes."""
+    graphs = {graph.sym_name.data: graph for graph in public_functions(module)}
+    ops = [op for graph in graphs.values() for op in graph.body.block.ops]
+    callees = {op.callee.string_value() for op in ops if isinstance(op, relay.CallOp)}
+    branches = any(isinstance(op, relay.RegionOp) for op in ops)
+    return not (branches or callees & graphs.keys() or any(map(symbols_in, graphs.values())))
+
+
 def values_read_by(op: Operation) -> Iterator[SSAValue]:
     """Its operands, and those of the ops inside it."""
     for inner in op.walk() if op.regions else (op,):
         yield from inner.operands
-
-
-def enclosing_in(block: Block, op: Operation) -> Operation:
-    """The op of the block that is `op`, or has it inside."""
-    found = block.find_ancestor_op_in_block(op)
-    assert found is not None
-    return found
 
 
 def erase_unused(block: Block) -> None:

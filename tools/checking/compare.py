@@ -20,7 +20,8 @@ def _scale(expected: Array) -> float:
 
 def noise_of(expected: Array, variants: Sequence[Array]) -> Array:
     """How far rounding alone may move each element, from results for barely different inputs."""
-    noise: Array = np.max([_errors(variant, expected) for variant in variants], axis=0)
+    alike = [expected, *(variant for variant in variants if variant.shape == expected.shape)]
+    noise: Array = np.max([_errors(variant, expected) for variant in alike], axis=0)
     if expected.dtype.kind != "f" or not (finite := noise[np.isfinite(noise)]).size:
         return noise
     # A few variants miss some elements' worst case, so each gets at least what most others show.

@@ -10,6 +10,7 @@ from stepwell import reference
 from stepwell.dialects import relay
 from stepwell.dialects.locations import node_names
 from stepwell.dialects.module import entry_of
+from stepwell.dialects.relay.graphs import is_straight
 from stepwell.dialects.relay.views import computed_parts, results_of
 from stepwell.dialects.types import Array
 from stepwell.reference.movement import unpack
@@ -64,6 +65,8 @@ def first_departure(
     A rewrite may rightly change an intermediate, as by moving a scale across it. So the search goes
     back from the outputs, and stops at any result that is still one of the original's.
     """
+    if not is_straight(fused):
+        return None
     sources: dict[str, list[SSAValue]] = {}
     for op in entry_of(original).body.block.ops:
         for node in node_names(op.location):

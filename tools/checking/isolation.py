@@ -15,7 +15,7 @@ from stepwell.support.errors import RunError
 class Run:
     outputs: list[Array]
     results: list[list[Array]]
-    """Each kernel call's, or none if the run failed."""
+    """Each kernel call's, or none if the run failed, or if its calls or shapes can vary."""
     failure: str | None = None
 
 
@@ -25,7 +25,9 @@ def _run(executable: Executable, inputs: list[Array], parent: Connection) -> Non
         instance = Instance(executable)
         for position, array in enumerate(inputs):
             instance.set_input(position, array)
-        results = capture_results(instance)
+        results = capture_results(instance) if "results" in executable.manifest else []
+        if not results:
+            instance.run()
         parent.send(Run([instance.output(k) for k in range(len(executable.outputs))], results))
     except RunError as error:
         parent.send(Run([], [], str(error)))

@@ -112,13 +112,15 @@ class _Recorder(Observer):
         }
         return {
             "name": name,
-            "ops": self.ops[name],
-            "flops": self.flops[name],
+            "ops": self.ops.get(name, ["call"]),  # of a recursive function
+            "flops": self.flops.get(name),
             "code": {key: self.number(text) for key, text in code.items()},
         }
 
 
 def _speed(built: Build) -> Json:
+    if built.interface.get("symbols"):
+        return {"missing": "The inputs' shapes are not fixed; choose some with --input-shapes."}
     try:
         check_can_run(built.interface["target"])
         instance = Instance(built.load())

@@ -2,6 +2,7 @@
 
 import statistics
 import time
+from collections import Counter
 
 import numpy as np
 
@@ -65,7 +66,7 @@ def measure_peak(target: CpuTarget, threads: int) -> float:
     executable = build(parse_module(peak_loop(target, threads)), {}, Options(target.text)).load()
     instance = Instance(executable, threads)
     for tensor in executable.inputs:
-        instance.set_input(tensor.name, np.ones(tensor.shape, tensor.dtype))
+        instance.set_input(tensor.name, np.ones(tensor.dims, tensor.dtype))
     seconds = measure(instance.run, 1, _PEAK_REPEATS).min
     return 2 * PEAK_STEPS * instance.output(0).size / seconds
 
@@ -74,7 +75,7 @@ def fill_inputs(instance: Instance) -> None:
     generator = np.random.default_rng(0)
     for tensor in instance.executable.inputs:
         if tensor.dtype.kind == "f":  # the others stay zero, which is a valid index
-            instance.set_input(tensor.name, generator.uniform(-1, 1, tensor.shape))
+            instance.set_input(tensor.name, generator.uniform(-1, 1, tensor.dims))
 
 
 def measure_calls(instance: Instance) -> tuple[list[float], int]:
@@ -83,5 +84,9 @@ def measure_calls(instance: Instance) -> tuple[list[float], int]:
     instance.run_unchecked()
     runs, end = list[list[float]](), time.perf_counter() + _SECONDS
     while len(runs) < _FEWEST_RUNS or (len(runs) < _MOST_RUNS and time.perf_counter() < end):
-        runs.append([call.seconds for call in trace_run(instance)])
+        runs.append(seconds := [0.0] * len(instance.executable.manifest["graph"]))
+        calls = trace_run(instance)
+        counts = Counter(call.position for call in calls)
+        for call in calls:  # one in a loop is made many times, and one in a branch perhaps never
+            seconds[call.position] += call.seconds / counts[call.position]
     return [statistics.median(times) for times in zip(*runs, strict=True)], len(runs)

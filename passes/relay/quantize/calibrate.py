@@ -19,7 +19,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from stepwell.dialects import relay
 from stepwell.dialects.locations import describe
 from stepwell.dialects.module import ENTRY, entry_of, public_functions
-from stepwell.dialects.relay.graphs import erase_unused
+from stepwell.dialects.relay.graphs import erase_unused, is_straight
 from stepwell.dialects.relay.quantized import LARGEST_SCALE
 from stepwell.passes.relay.quantize import selection
 from stepwell.passes.relay.quantize.histogram import Histogram
@@ -31,7 +31,7 @@ from stepwell.passes.relay.quantize.settings import Quantization
 from stepwell.passes.relay.quantize.stated_ranges import take_stated_ranges
 from stepwell.passes.relay.weight_only import WeightOnly
 from stepwell.reference import Weights
-from stepwell.support.errors import StepwellWarning
+from stepwell.support.errors import ModelError, StepwellWarning
 
 _OUTPUT_HEADROOM = 1.25
 """An output's largest values, such as the winning logit, matter most, so they are not clipped."""
@@ -42,6 +42,11 @@ def calibrate(module: ModuleOp, weights: Weights, settings: Quantization) -> Non
     has_main = any(function.sym_name.data == ENTRY for function in public_functions(module))
     if selection.is_calibrated(module) or not has_main:
         return
+    if not is_straight(module):
+        raise ModelError(
+            "only a model with fixed shapes, and no branch, loop or recursion, can be quantised or "
+            "compiled for VTA"
+        )
     block, weight_only = entry_of(module).body.block, WeightOnly()
     erase_unused(block)
     stated = take_stated_ranges(module)
