@@ -25,7 +25,7 @@ from stepwell.lowering.signatures import BufferFunction, buffer_for, holds_stage
 from stepwell.passes.compiled import Compiled
 from stepwell.support.errors import IRError
 from stepwell.support.index import variable
-from stepwell.support.run_limits import RECURSION_DEPTH
+from stepwell.support.limits import MAX_CALL_DEPTH
 
 
 def is_graph(function: func.FuncOp) -> bool:
@@ -85,7 +85,9 @@ class _Lowering:
                     f"{describe(callee)}: {callee.sym_name} has no stages; run to-te first"
                 )
         if self._graphs and target_of(module).vta and not is_straight(module):
-            raise IRError("a model for VTA must have fixed shapes, and no branch, loop or recursion")
+            raise IRError(
+                "a model for VTA must have fixed shapes, and no branch, loop or recursion"
+            )
 
     def run(self) -> None:
         subroutines = [self._subroutine(graph) for graph in self._called]
@@ -93,7 +95,7 @@ class _Lowering:
         entries = [self._entry(graph) for graph in self._graphs if graph not in self._called]
         own = max((slots.words for _, slots in entries), default=0)
         depth = variable(self._subroutines.depth)
-        words = own + frame * RECURSION_DEPTH
+        words = own + frame * MAX_CALL_DEPTH
         for _, slots in entries:
             slots.settle(words, 0)
         for _, slots in subroutines:
@@ -135,8 +137,8 @@ class _Lowering:
         params = {k: lowered.add_argument(t, k) for k, t in self._subroutines.params.items()}
         writer, depth = HostWriter(lowered.block, graph), self._subroutines.depth
         writer.require(
-            [RECURSION_DEPTH - 1 - variable(depth)],
-            f"calls are nested over {RECURSION_DEPTH:,} deep; write it as a loop",
+            [MAX_CALL_DEPTH - 1 - variable(depth)],
+            f"calls are nested over {MAX_CALL_DEPTH:,} deep; write it as a loop",
         )
         slots, homes = Slots(table), list(map(Fixed, lowered.outputs))
         self._lower(lowered, writer, slots, homes, set(symbols_in(graph)) - inside, params)

@@ -23,7 +23,7 @@ from stepwell.lowering.host_writer import INT64, HostWriter
 from stepwell.lowering.signatures import buffer_for
 from stepwell.support.errors import IRError
 from stepwell.support.index import Index, variable
-from stepwell.support.run_limits import LARGEST_SYMBOL
+from stepwell.support.limits import MAX_SYMBOL
 
 
 class Subroutines(NamedTuple):
@@ -87,8 +87,8 @@ class BlockLowering:
             self._call(op)
         elif isinstance(op, relay.BindSizeOp):
             size = writer.load(self.buffers[op.count]).as_index()
-            reason = f"a size is not from 0 to {LARGEST_SYMBOL:,}"
-            writer.require([size, LARGEST_SYMBOL - size], reason)
+            reason = f"a size is not from 0 to {MAX_SYMBOL:,}"
+            writer.require([size, MAX_SYMBOL - size], reason)
             writer.define(op.symbol.data, size)
         elif isinstance(op, RequireOp):
             writer.require(op.conditions.data, op.message.data)

@@ -18,7 +18,7 @@ from stepwell.dialects.types import Array
 from stepwell.reference.evaluate import Weights, evaluate_op, read_weight
 from stepwell.support.errors import IRError, RunError
 from stepwell.support.index import Index, substitute
-from stepwell.support.run_limits import LARGEST_SYMBOL, RECURSION_DEPTH
+from stepwell.support.limits import MAX_CALL_DEPTH, MAX_SYMBOL
 
 Symbols: TypeAlias = dict[str, Index]
 
@@ -49,9 +49,9 @@ class Interpreter:
                 stack.pop()
                 results = finished.value
                 continue
-            if len(stack) > RECURSION_DEPTH + 1:  # the innermost may be a kernel
+            if len(stack) > MAX_CALL_DEPTH + 1:  # the innermost may be a kernel
                 where = describe(call.function)
-                raise RunError(f"{where}: calls are nested over {RECURSION_DEPTH:,} deep")
+                raise RunError(f"{where}: calls are nested over {MAX_CALL_DEPTH:,} deep")
             stack.append(self._function(call))
             results = None
         return list(results)
@@ -145,8 +145,8 @@ class Interpreter:
         if isinstance(op, relay.ClosureOp):
             return [_Call(find_callee(op, op.callee), operands, dict(symbols))]
         if isinstance(op, relay.BindSizeOp):
-            if not 0 <= int(operands[0]) <= LARGEST_SYMBOL:
-                raise RunError(f"{describe(op)}: a size is not from 0 to {LARGEST_SYMBOL:,}")
+            if not 0 <= int(operands[0]) <= MAX_SYMBOL:
+                raise RunError(f"{describe(op)}: a size is not from 0 to {MAX_SYMBOL:,}")
             symbols[op.symbol.data] = int(operands[0])
         elif not isinstance(op, RequireOp):
             raise IRError(f"{describe(op)}: the reference evaluates only Relay")

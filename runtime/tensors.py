@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from stepwell.support.errors import InputError
 from stepwell.support.index import Index, substitute, variable, variables_of
 from stepwell.support.index.encoding import from_json
-from stepwell.support.run_limits import LARGEST_SYMBOL
+from stepwell.support.limits import MAX_SYMBOL
 
 Array = NDArray[Any]
 _KINDS = {"f": "floating-point", "i": "integer", "u": "integer", "b": "boolean"}
@@ -64,7 +64,7 @@ class TensorInfo(NamedTuple):
         if array.shape != self.shape and (
             array.ndim != len(self.shape)
             or any(
-                size != given if isinstance(size, int) else given > LARGEST_SYMBOL
+                size != given if isinstance(size, int) else given > MAX_SYMBOL
                 for size, given in zip(self.shape, array.shape, strict=True)
             )
         ):

@@ -13,7 +13,7 @@ from stepwell.lowering.pipelines import Level, Options, lower
 from stepwell.runtime.archive import read_archive
 from stepwell.runtime.executable import Instance
 from stepwell.support.errors import InputError, IRError, RunError
-from stepwell.support.run_limits import RECURSION_DEPTH
+from stepwell.support.limits import MAX_CALL_DEPTH
 from tests.harness import assert_match, normal, parsed, run_executable
 
 
@@ -173,8 +173,8 @@ def test_a_recursive_function_takes_functions():
 def test_endless_recursion_fails_the_run_and_the_next_one_works():
     (_, run), x = runners(REPEAT, [3]), np.zeros(4, np.float32)
     with pytest.raises(RunError, match="calls are nested over 5,000 deep"):
-        run(RECURSION_DEPTH, x)
-    assert_match(run(RECURSION_DEPTH - 1, x), repeat(RECURSION_DEPTH - 1, x))
+        run(MAX_CALL_DEPTH, x)
+    assert_match(run(MAX_CALL_DEPTH - 1, x), repeat(MAX_CALL_DEPTH - 1, x))
 
 
 HALVES = """

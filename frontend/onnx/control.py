@@ -12,7 +12,7 @@ from stepwell.frontend.onnx.node import Node, converts
 from stepwell.frontend.onnx.regions import Pass, branch, loop
 from stepwell.frontend.onnx.rows import from_first_axis, reversed_rows, row_at, to_first_axis
 from stepwell.support.index import Index
-from stepwell.support.run_limits import LARGEST_SYMBOL
+from stepwell.support.limits import MAX_SYMBOL
 
 
 def _scalar(node: Node, tensor: Tensor, role: str, dtype: str) -> Tensor:
@@ -35,7 +35,7 @@ def _if(node: Node, condition: Tensor) -> list[Tensor]:
 
 def _limit(node: Node, trips: Tensor) -> Index | None:
     """None if only a comparison in each pass can tell."""
-    if (known := node.known(trips)) is not None and known <= LARGEST_SYMBOL:
+    if (known := node.known(trips)) is not None and known <= MAX_SYMBOL:
         return max(int(known), 0)
     return None
 

@@ -276,10 +276,10 @@ func.func @main(%x: !relay.tensor<4xf32>) -> !relay.tensor<4xf32> {
 
 // -----
 
-// CHECK: func.func: !relay.tensor<(N)xf32> depends on N, and only fixed shapes can be compiled; replace it with a number
-func.func @main(%x: !relay.tensor<4xf32>) -> !relay.tensor<4xf32> {
-  %y = relay.call @kernel(%x) : !relay.tensor<4xf32>
-  func.return %y : !relay.tensor<4xf32>
+// CHECK: func.func: nothing tells the size M in !relay.tensor<(M * 2)xf32>; make it a whole dimension of an input
+func.func @main(%x: !relay.tensor<(M * 2)xf32>) -> !relay.tensor<(M * 2)xf32> {
+  %y = relay.call @kernel(%x) : !relay.tensor<(M * 2)xf32>
+  func.return %y : !relay.tensor<(M * 2)xf32>
 }
 func.func private @kernel(%x: !relay.tensor<(N)xf32>) -> !relay.tensor<(N)xf32> {
   %y = te.compute (%i) -> !relay.tensor<(N)xf32> {

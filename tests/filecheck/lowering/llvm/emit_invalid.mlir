@@ -27,7 +27,7 @@ builtin.module attributes {stepwell.target = "llvm -mtriple=x86_64-linux-gnu -mc
 
 // -----
 
-// CHECK: func.func: must take only buffers of fixed shape
+// CHECK: func.func: must take only buffers, and then the sizes in them
 builtin.module attributes {stepwell.target = "llvm -mtriple=x86_64-linux-gnu -mcpu=haswell"} {
   func.func @main(%x: !tir.buffer<(N)xf32>, %y: !tir.buffer<8xf32>, %params: !tir.buffer<0xui8>, %workspace: !tir.buffer<64xui8>) attributes {stepwell.inputs = ["x"], stepwell.outputs = ["y"], stepwell.params = {}} {
     func.return

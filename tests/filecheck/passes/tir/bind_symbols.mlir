@@ -25,10 +25,21 @@ func.func @lane_is_no_symbol(%a: !tir.buffer<8xf32>) {
 
 // -----
 
+// A private function takes only the symbols that it, or what it calls, computes with.
 // CHECK-LABEL: func.func private @kernel(
-// CHECK-SAME: !tir.buffer<(N)xf32>) {
-// CHECK-NEXT: tir.load %{{[^ ,]+}}[N - 1]
-func.func private @kernel(%a: !tir.buffer<(N)xf32>) {
-  %e = tir.load %a[N - 1] : f32
+// CHECK-SAME: !tir.buffer<(N)x(M)xf32>, %[[N:[^ ,:]+]]: index) attributes {stepwell.symbols = ["N"]}
+// CHECK-NEXT: tir.load %{{[^ ,]+}}[%[[N]] - 1, 0]
+// CHECK: func.func @caller(%[[A:[^ ,:]+]]: !tir.buffer<(N)x(M)xf32>, %[[COUNT:[^ ,:]+]]: index, %[[OWN:[^ ,:]+]]: index, %{{[^ ,]+}}: index)
+// CHECK-NEXT: tir.call @kernel(%[[A]]) where [N = %[[OWN]]]
+// CHECK-NEXT: tir.call @kernel(%[[A]]) where [N = %[[COUNT]] + 1]
+// CHECK-NEXT: func.return
+func.func private @kernel(%a: !tir.buffer<(N)x(M)xf32>) {
+  %e = tir.load %a[N - 1, 0] : f32
+  func.return
+}
+func.func @caller(%a: !tir.buffer<(N)x(M)xf32>, %count: index) {
+  func.call @kernel(%a) : (!tir.buffer<(N)x(M)xf32>) -> ()
+  tir.size "K" = %count
+  tir.call @kernel(%a) where [N = K + 1, M = M]
   func.return
 }
