@@ -42,6 +42,7 @@ from stepwell.passes.relay.fold_pads import FoldPadsPass
 from stepwell.passes.relay.fold_scales import FoldScalesPass
 from stepwell.passes.relay.fuse_chains import FuseChainsPass
 from stepwell.passes.relay.fuse_ops import FuseOpsPass
+from stepwell.passes.relay.gradient import GradientPass
 from stepwell.passes.relay.hoist_epilogues import HoistEpiloguesPass
 from stepwell.passes.relay.inline import InlineGraphsPass
 from stepwell.passes.relay.integer_products import IntegerProductsPass
@@ -203,7 +204,9 @@ STEPS: dict[Level, Sequence[Step]] = {
 }
 
 _ALL_STEPS = [step for steps in STEPS.values() for step in steps]
-PASSES = {p.name: type(p) for p in [SetTargetPass(), *(step.run for step in _ALL_STEPS)]}
+PASSES = {
+    p.name: type(p) for p in [SetTargetPass(), GradientPass(), *(step.run for step in _ALL_STEPS)]
+}
 
 
 class Observer:

@@ -21,6 +21,7 @@ PASS_NAMES = (
     "relay-fold-scales",
     "relay-fuse-chains",
     "relay-fuse-ops",
+    "relay-gradient",
     "relay-hoist-epilogues",
     "relay-inline",
     "relay-integer-products",
