@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, overload
@@ -14,8 +15,10 @@ from xdsl.dialects.func import FuncOp
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from stepwell._callers import at_caller
-from stepwell._relay_expr import Constant, Expr, expression, free_vars, to_module
-from stepwell._relay_function import Function, GlobalVar, Nesting, input_names, read_main
+from stepwell._relay_expr import Constant, Expr, UnsettledError, expression, free_vars, to_module
+from stepwell._relay_function import Function, GlobalVar, read_function, read_main
+from stepwell._relay_reading import input_names
+from stepwell._relay_types import Nesting
 from stepwell.dialects import relay
 from stepwell.dialects.locations import hint_name
 from stepwell.dialects.module import (
@@ -42,7 +45,7 @@ from stepwell.support.files import PathLike, atomic_write, write_text
 class IRModule:
     """IR and its weights: `IRModule({"main": function})`, or what an importer returns.
 
-    Calls are inlined as they are written, so only "main" is in the IR.
+    The IR holds "main", and the recursive functions and closures that it needs.
     """
 
     @overload
@@ -56,8 +59,8 @@ class IRModule:
         self._nesting: Nesting | None = None
         """The tuples that the results of "main" were written in."""
         if isinstance(functions, Mapping):
-            for key, function in functions.items():
-                self[key] = function
+            for key in sorted(functions, key=lambda key: _name_of(key) == ENTRY):
+                self[key] = functions[key]
         elif not isinstance(functions, ModuleOp | None):
             with at_caller("IRModule"):
                 raise IRError('expected {"main": function}; for an expression, use from_expr')
@@ -81,31 +84,31 @@ class IRModule:
         module.attributes.pop(WEIGHTS, None)
         return cls(module, {})
 
-    def _has_main(self) -> bool:
-        return any(f.sym_name.data == ENTRY for f in public_functions(self._module))
+    @property
+    def _graphs(self) -> dict[str, FuncOp]:
+        return {function.sym_name.data: function for function in public_functions(self._module)}
 
     def __contains__(self, key: str | GlobalVar) -> bool:
-        name = key.name_hint if isinstance(key, GlobalVar) else key
-        return name in self._globals or (name == ENTRY and self._has_main())
+        return _name_of(key) in self._globals or _name_of(key) in self._graphs
 
     def get_global_var(self, name: str) -> GlobalVar:
         if name not in self:
-            known = dict.fromkeys([*self._globals, *[ENTRY] * self._has_main()])
+            known = dict.fromkeys([*self._globals, *self._graphs])
             raise IRError(f"the module has no function '{name}'" + suggest(str(name), known))
-        if name == ENTRY:
-            return GlobalVar(ENTRY)._define(self[ENTRY])
-        return self._globals[name]
+        return self._globals.get(name) or GlobalVar(name)._define(self[name])
 
     def __getitem__(self, key: str | GlobalVar) -> Any:
         """A Relay function. The result of `stepwell.lower` stands for its one function itself."""
-        name = key.name_hint if isinstance(key, GlobalVar) else key
+        name = _name_of(key)
         if any(
             ARGUMENTS in f.attributes and f.sym_name.data == name for f in functions(self._module)
         ):
             return self
         with at_caller("IRModule"):
-            if name == ENTRY and self._has_main():
+            if name == ENTRY and name in self._graphs:
                 return read_main(self._module, self._weights, self._nesting)
+            if name in self._graphs and name not in self._globals:
+                return read_function(self._module, self._graphs[name], self._weights)
             return self.get_global_var(name)._definition()
 
     def __setitem__(self, key: str | GlobalVar, function: Function) -> None:
@@ -115,13 +118,17 @@ class IRModule:
                     "maps names to relay.Function, "
                     f"not a {type(key).__name__} to a {type(function).__name__}"
                 )
-            name = key.name_hint if isinstance(key, GlobalVar) else key
+            name = _name_of(key)
             if name in self._globals:
                 self._globals[name]._define(function)
+            elif name != ENTRY and name in self._graphs:
+                raise IRError(f"'{name}' is part of the module's IR, so it cannot change")
             own = key if isinstance(key, GlobalVar) else self._globals.get(name, GlobalVar(name))
             own._define(function)
             if name != ENTRY:
                 self._globals[name] = own
+                with contextlib.suppress(UnsettledError):
+                    expression(function.body)  # its mistakes may only now be found
                 return
             module, weights = to_module(function.params, function.body, reserved=self._weights)
         if function._output_names is not None:
@@ -188,6 +195,10 @@ class IRModule:
             with atomic_write(beside) as stream:
                 stream.write(safetensors.numpy.save(arrays))
             module.attributes[WEIGHTS] = StringAttr(beside.name)
+
+
+def _name_of(key: str | GlobalVar) -> str:
+    return key.name_hint if isinstance(key, GlobalVar) else key
 
 
 def _bind_inputs(main: FuncOp, arrays: Mapping[str, Array]) -> None:

@@ -3,56 +3,83 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, Self
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, SSAValue
+from xdsl.dialects.builtin import FunctionType, ModuleOp
+from xdsl.ir import Attribute
 
 from stepwell._callers import at_caller
 from stepwell._relay_expr import (
+    UNPLACED,
+    Deferred,
+    Definition,
     Expr,
-    TensorType,
     Tuple,
-    TupleType,
+    UnsettledError,
     Var,
-    Weight,
+    arguments_for,
+    assembled,
+    const,
+    deferrable,
     expr_of,
     expression,
+    free_vars,
+    lazily,
     substituted,
     to_module,
+    values_of,
+    waiting_in,
+)
+from stepwell._relay_graph import Callee, Closure, Graph, Invoke, symbols_in
+from stepwell._relay_reading import Reader, obstacle_to_reading, parameters_of
+from stepwell._relay_types import (
+    FuncType,
+    Nesting,
+    TupleType,
+    Type,
+    ir_types,
+    nesting_of,
+    spelt,
+    type_from,
 )
 from stepwell.dialects import relay
-from stepwell.dialects.module import INPUTS, OUTPUTS, entry_of, names_attribute
+from stepwell.dialects.module import OUTPUTS, entry_of, names_attribute
+from stepwell.dialects.relay.calls import substitute_in
 from stepwell.dialects.text import print_module
 from stepwell.reference import Weights
 from stepwell.support.errors import IRError
 
-Nesting: TypeAlias = "int | list[Nesting]"
-"""How results are grouped in tuples: a list for each tuple, and 1 for each tensor."""
 
-
-class FuncType(NamedTuple):
-    arg_types: list[TensorType | TupleType]
-    ret_type: TensorType | TupleType
-
-
-class Function:
+class Function(Definition):
     """`body` as a function of `params`. Calling it inlines it."""
 
-    def __init__(
-        self, params: Sequence[Var], body: Expr, ret_type: TensorType | TupleType | None = None
-    ) -> None:
+    def __init__(self, params: Sequence[Var], body: Any, ret_type: Type | None = None) -> None:
+        self._output_names: list[str] | None = None
+        self._source: ModuleOp | None = None
         with at_caller("relay.Function"):
             if not isinstance(params, list | tuple) or not all(isinstance(p, Var) for p in params):
                 raise IRError("params must be a list of variables from relay.var")
             if len(set(params)) < len(params):
                 raise IRError("a variable is among the parameters twice")
-            self._params, self._body = list(params), expression(body)
-            if ret_type is not None and ret_type != self.ret_type:
-                raise IRError(f"the body gives {self.ret_type}, not {ret_type}")
-        self._output_names: list[str] | None = None
-        self._source: ModuleOp | None = None
+            self._params, self._declared = list(params), ret_type
+            written = lazily(body)
+            self._body = written if ret_type is None else deferrable(self._checked)(written)
+
+    def _checked(self, body: Expr) -> Expr:
+        if self._declared is not None:
+            with at_caller("relay.Function"):
+                declared, found = ir_types(self._declared), [v.type for v in values_of(body)]
+                # A symbol that no input has, such as a new relay.Any(), stands for any size.
+                given = symbols_in(values_of(*(p for p in self._params if p._is_typed())))
+                sizes = relay.bind_symbols(declared, found)
+                sizes = {symbol: size for symbol, size in sizes.items() if symbol not in given}
+                alike = nesting_of(self._declared) == nesting_of(body.checked_type)
+                if not alike or [substitute_in(type_, sizes) for type_ in declared] != found:
+                    raise IRError(
+                        f"the body gives {spelt(body.checked_type)}, not {spelt(self._declared)}"
+                    )
+        return body
 
     @property
     def params(self) -> list[Var]:
@@ -60,10 +87,17 @@ class Function:
 
     @property
     def body(self) -> Expr:
-        return self._body
+        return expression(self._body)
 
     @property
-    def ret_type(self) -> TensorType | TupleType:
+    def ret_type(self) -> Type:
+        """A body that waits for this function has the declared type, or that of its base case."""
+        for expr in (alike := [self._body]):
+            if not list(waiting_in([expr])):
+                return expr.checked_type
+            if self._declared is not None:
+                return self._declared
+            alike += expr._alike if isinstance(expr, Deferred) else ()
         return self.body.checked_type
 
     @property
@@ -72,7 +106,11 @@ class Function:
 
     @property
     def _nesting(self) -> Nesting:
-        return _nesting_of(self.body)
+        return nesting_of(self.ret_type)
+
+    @property
+    def _captured(self) -> list[Var]:
+        return [variable for variable in free_vars(self.body) if variable not in self._params]
 
     def _with_body(self, body: Expr) -> Function:
         """For a body that computes the same results."""
@@ -80,11 +118,22 @@ class Function:
         function._output_names = self._output_names
         return function
 
-    def __call__(self, *args: Expr) -> Expr:
+    def _closure(self, type_: Attribute | None = None, itself: Var | None = None) -> Expr:
+        """In the body, the variable `itself` stands for this closure."""
+        captured = [variable for variable in self._captured if variable is not itself]
+
+        def load() -> Graph:
+            body = self.body if itself is None else substituted(self.body, [itself], [closure])
+            return Graph(values_of(*captured, *self._params), values_of(body))
+
+        callee = Callee("lambda" if itself is None else itself.name_hint, load)
+        closure = _closure_of(callee, captured, self.checked_type, type_)
+        return closure
+
+    @deferrable
+    def __call__(self, *args: Any) -> Expr:
         with at_caller("call"):
-            if len(args) != len(self.params):
-                raise IRError(f"the function takes {len(self.params)} arguments, not {len(args)}")
-            return substituted(self.body, list(zip(self.params, args, strict=True)))
+            return substituted(self.body, self._params, args)
 
     def astext(self, show_meta_data: bool = False) -> str:
         """The IR, with the kernels that it calls if it was read from a fused module."""
@@ -94,42 +143,91 @@ class Function:
     __str__ = astext
 
 
-class GlobalVar:
-    """A function's name. It can be called once a module defines it: `mod[name] = function`."""
+def _closure_of(
+    callee: Callee, captured: Sequence[Var], signature: FuncType, wanted: Attribute | None
+) -> Expr:
+    (type_,), values = ir_types(signature), values_of(*captured)
+    if isinstance(type_, FunctionType) and isinstance(wanted, FunctionType):
+        formals = [*(value.type for value in values), *type_.inputs]
+        actuals = [*(value.type for value in values), *wanted.inputs]
+        type_ = substitute_in(type_, relay.bind_symbols(formals, actuals))
+    node = UNPLACED.insert(Closure(values, [type_], callee=callee))
+    return assembled(signature, node.results, captured)
+
+
+class GlobalVar(Definition):
+    """A function's name, which a module defines: `mod[name] = function`.
+
+    Its calls are inlined, unless one came before its definition, as with any recursion.
+    """
 
     def __init__(self, name_hint: str) -> None:
-        self.name_hint, self._called = name_hint, False
+        self.name_hint, self._called, self._used_early = name_hint, False, False
         self._function: Function | None = None
+        self._finding_type = False
+        self._callee = Callee(name_hint, self._graph)
 
     def _define(self, function: Function) -> Self:
         if self._called and function is not self._function:
             raise IRError(
-                f"calls of '{self.name_hint}' have been inlined, so it cannot change; "
-                "define it before calling it"
+                f"calls of '{self.name_hint}' have been inlined or bound, so it cannot change; "
+                "use a new GlobalVar"
             )
         self._function = function
         return self
 
     def _definition(self) -> Function:
         if self._function is None:
-            raise IRError(
-                f"'{self.name_hint}' is not defined yet; put it in a module before calling it "
-                "(recursion is not supported)"
+            self._used_early = True
+            raise UnsettledError(
+                f"'{self.name_hint}' is not defined yet; put this GlobalVar in a module, as in "
+                "mod[name] = function, before 'main'",
+                lambda: self._function is not None,
             )
         return self._function
 
-    def __call__(self, *args: Expr) -> Expr:
+    def _signature(self) -> FuncType:
+        function = self._definition()
+        if self._finding_type:
+            raise IRError(f"'{self.name_hint}' is recursive, so give its Function a ret_type")
+        try:
+            self._finding_type = True
+            return function.checked_type
+        finally:
+            self._finding_type = False
+
+    def _graph(self) -> Graph:
+        function = self._definition()
+        return Graph(values_of(*function.params), values_of(function.body))
+
+    def _closure(self, type_: Attribute | None = None) -> Expr:
+        signature, self._called = self._signature(), True
+        return _closure_of(self._callee, [], signature, type_)
+
+    @deferrable
+    def __call__(self, *args: Any) -> Expr:
         with at_caller("call"):
-            result = self._definition()(*args)
+            function = self._definition()
+            result = self._call(function, args) if self._used_early else function(*args)
         self._called = True
         return result
 
+    def _call(self, function: Function, args: Sequence[Any]) -> Expr:
+        formals, result = self._signature()
+        names = [param.name_hint for param in function.params]
+        values, sizes = arguments_for(formals, args, names=names)
+        types = [substitute_in(type_, sizes) for type_ in ir_types(result)]
+        node = UNPLACED.insert(Invoke(values, types, callee=self._callee))
+        given = symbols_in(values_of(*function.params))
+        if not set(symbols_in(node.results)) <= {*given, *symbols_in(values)}:
+            raise IRError(
+                f"'{self.name_hint}' is recursive, so the sizes of its result {spelt(result)} must "
+                "follow from its arguments'; grow a tensor in a while_loop"
+            )
+        return assembled(result, node.results, args)
+
     def __repr__(self) -> str:
         return f"GlobalVar({self.name_hint!r})"
-
-
-def _nesting_of(expr: Expr) -> Nesting:
-    return list(map(_nesting_of, expr)) if isinstance(expr, Tuple) else 1
 
 
 def nested(results: Sequence[Any], nesting: Nesting | None, group: Any) -> Any:
@@ -146,55 +244,26 @@ def nested(results: Sequence[Any], nesting: Nesting | None, group: Any) -> Any:
     return take(nesting, iter(results))
 
 
-def input_names(function: func.FuncOp) -> list[str]:
-    return names_attribute(function, INPUTS) or [f"input_{n}" for n in range(len(function.args))]
+def read_function(
+    module: ModuleOp, original: func.FuncOp, weights: Weights, nesting: Nesting | None = None
+) -> Function:
+    params, source = parameters_of(original), module.clone()
+    if obstacle := obstacle_to_reading(source):
 
+        def refuse() -> Expr:
+            with at_caller("relay.Function"):
+                raise IRError(obstacle)
 
-class _Reader:
-    """Copies ops out of a module, looking through its kernels and prepared parameters."""
-
-    def __init__(self, weights: Weights) -> None:
-        self._arrays = weights
-        self._weights: dict[str, SSAValue] = {}
-        self._params: dict[str, SSAValue] = {}
-
-    def read(self, block: Block, arguments: Sequence[SSAValue]) -> list[SSAValue]:
-        copies: dict[SSAValue, SSAValue] = dict(zip(block.args, arguments, strict=True))
-        for op in block.ops:
-            operands = [copies[operand] for operand in op.operands]
-            if isinstance(op, func.ReturnOp):
-                return operands
-            if isinstance(op, relay.CallOp):
-                results = self.read(op.function.body.block, operands)
-                copies.update(zip(op.results, results, strict=True))
-            elif isinstance(op, relay.JoinOp):
-                copies[op.result] = relay.ConcatOp(operands, op.axis.data).result
-            elif isinstance(op, relay.DefineParamOp):
-                self._params[op.key.data] = operands[0]
-            elif isinstance(op, relay.ParamOp):
-                copies[op.result] = self._params[op.key.data]
-            elif isinstance(op, relay.WeightOp):
-                weight = Weight(key := op.key.data, op.type, self._arrays.get(key))
-                copies[op.result] = self._weights.setdefault(key, weight._value)
-            elif isinstance(op, relay.RelayOp):
-                op.clone(copies)
-            else:
-                raise IRError(f"the module holds {op.name}, so it is no longer Relay; use astext")
-        return []
+        # It can still be printed, and asked for its parameters and its type.
+        function = Function(params, const(0))
+        types = list(map(type_from, original.function_type.outputs))
+        function._body, function._declared = Deferred(refuse), nested(types, nesting, TupleType)
+    else:
+        results = Reader(source, weights).results(original, params)
+        function = Function(params, nested(list(map(expr_of, results)), nesting, Tuple))
+    function._output_names, function._source = names_attribute(original, OUTPUTS), source
+    return function
 
 
 def read_main(module: ModuleOp, weights: Weights, nesting: Nesting | None) -> Function:
-    main, reader = entry_of(module), _Reader(weights)
-    if not all(isinstance(argument.type, relay.TensorType) for argument in main.args):
-        raise IRError("the module works on buffers, so it is no longer Relay; use astext")
-    params = [
-        Var(name, TensorType._of(relay.tensor_type(argument)))
-        for name, argument in zip(input_names(main), main.args, strict=True)
-    ]
-    for op in module.ops:
-        if isinstance(op, relay.PrepareOp):
-            reader.read(op.body.block, [])
-    results = reader.read(main.body.block, [param._value for param in params])
-    function = Function(params, nested(list(map(expr_of, results)), nesting, Tuple))
-    function._output_names, function._source = names_attribute(main, OUTPUTS), module.clone()
-    return function
+    return read_function(module, entry_of(module), weights, nesting)

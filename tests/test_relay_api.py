@@ -273,7 +273,6 @@ X = relay.var("x", shape=(1, 4, 6, 6))
         (lambda: bool(X > 0), "relay.where"),
         (lambda: IRModule.from_expr(relay.Function([], X)), "'x', which is not among"),
         (lambda: relay.Function([X], X)(nn.batch_flatten(X)), "but is given"),
-        (lambda: relay.GlobalVar("f")(X), "not defined yet"),
         (lambda: IRModule.from_expr(X)["mian"], "did you mean 'main'"),
     ],
 )

@@ -4,18 +4,29 @@ from stepwell._relay_expr import (
     Call,
     Constant,
     Expr,
-    Let,
-    TensorType,
     Tuple,
     TupleGetItem,
-    TupleType,
     Var,
     const,
     var,
 )
 from stepwell._relay_function import Function, GlobalVar
-from stepwell.relay import analysis, build_module, frontend, nn, op, quantize, testing, transform
+from stepwell._relay_types import FuncType, TensorType, TupleType
+from stepwell._relay_types import any_size as Any
+from stepwell.relay import (
+    analysis,
+    build_module,
+    frontend,
+    loops,
+    nn,
+    op,
+    quantize,
+    scope_builder,
+    testing,
+    transform,
+)
 from stepwell.relay._build import build
+from stepwell.relay._control import If, Let
 from stepwell.relay._elementwise import (
     abs,
     add,
@@ -23,6 +34,7 @@ from stepwell.relay._elementwise import (
     ceil,
     clip,
     copy,
+    cos,
     divide,
     equal,
     erf,
@@ -45,6 +57,7 @@ from stepwell.relay._elementwise import (
     round,
     rsqrt,
     sigmoid,
+    sin,
     sqrt,
     subtract,
     tanh,
@@ -61,6 +74,7 @@ from stepwell.relay._shapes import (
     ones,
     ones_like,
     reshape,
+    shape_of,
     split,
     squeeze,
     stack,
@@ -70,17 +84,22 @@ from stepwell.relay._shapes import (
     zeros,
     zeros_like,
 )
+from stepwell.relay.scope_builder import ScopeBuilder
 from stepwell.runtime.params import load_param_dict, save_param_dict
 from stepwell.transform import PassContext as build_config
 
 __all__ = [
+    "Any",
     "Call",
     "Constant",
     "Expr",
     "ExprMutator",
+    "FuncType",
     "Function",
     "GlobalVar",
+    "If",
     "Let",
+    "ScopeBuilder",
     "TensorType",
     "Tuple",
     "TupleGetItem",
@@ -101,6 +120,7 @@ __all__ = [
     "concatenate",
     "const",
     "copy",
+    "cos",
     "create_executor",
     "divide",
     "equal",
@@ -119,6 +139,7 @@ __all__ = [
     "logical_and",
     "logical_not",
     "logical_or",
+    "loops",
     "max",
     "maximum",
     "mean",
@@ -138,7 +159,10 @@ __all__ = [
     "round",
     "rsqrt",
     "save_param_dict",
+    "scope_builder",
+    "shape_of",
     "sigmoid",
+    "sin",
     "split",
     "sqrt",
     "squeeze",

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from stepwell._relay_expr import Expr, Operand, alike, builds, element_type, tensor
+from stepwell._relay_expr import Expr, Operand, alike, builds, tensor
+from stepwell._relay_types import element_type
 from stepwell.dialects import relay
 from stepwell.dialects.relay.builder import Tensor
 
@@ -32,6 +33,7 @@ def _binary(name: str, build: type[relay.BinaryOp], swapped: bool = False) -> Ca
 abs = unary("abs", relay.AbsOp)
 ceil = unary("ceil", relay.CeilOp)
 copy = unary("copy", relay.CopyOp)
+cos = unary("cos", relay.CosOp)
 erf = unary("erf", relay.ErfOp)
 exp = unary("exp", relay.ExpOp)
 floor = unary("floor", relay.FloorOp)
@@ -39,6 +41,7 @@ log = unary("log", relay.LogOp)
 logical_not = unary("logical_not", relay.LogicalNotOp)
 negative = unary("negative", relay.NegativeOp)
 sigmoid = unary("sigmoid", relay.SigmoidOp)
+sin = unary("sin", relay.SinOp)
 sqrt = unary("sqrt", relay.SqrtOp)
 tanh = unary("tanh", relay.TanhOp)
 

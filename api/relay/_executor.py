@@ -8,13 +8,15 @@ from numpy.typing import ArrayLike
 from stepwell import _building, reference
 from stepwell._ir_module import IRModule
 from stepwell._relay_expr import Expr
-from stepwell._relay_function import Function, GlobalVar, input_names, nested
+from stepwell._relay_function import Function, GlobalVar, nested
+from stepwell._relay_reading import input_names
 from stepwell.dialects.module import entry_of
 from stepwell.dialects.relay import TensorType, tensor_type
 from stepwell.dialects.types import Array
 from stepwell.relay._qconfig import build_options
-from stepwell.runtime.executable import Instance, TensorInfo
+from stepwell.runtime.executable import Instance
 from stepwell.runtime.ndarray import Device, NDArray, require_device
+from stepwell.runtime.tensors import TensorInfo, bind_sizes
 from stepwell.support.errors import InputError, StepwellError, suggest
 from stepwell.target import Target
 
@@ -42,7 +44,7 @@ class Executor:
         if not all(isinstance(argument.type, TensorType) for argument in main.args):
             raise StepwellError("the module is no longer Relay; compile it with stepwell.build")
         inputs = [
-            TensorInfo(name, type_.static_shape, type_.dtype)
+            TensorInfo(name, type_.shape, type_.dtype)
             for name, type_ in zip(input_names(main), map(tensor_type, main.args), strict=True)
         ]
         executable = None
@@ -69,6 +71,8 @@ def _arguments(
     inputs: Sequence[TensorInfo], args: Sequence[ArrayLike], kwargs: Mapping[str, ArrayLike]
 ) -> list[Array]:
     names = [tensor.name for tensor in inputs]
+    if len(fields := _fields(tuple(args))) == len(names) - len(kwargs):
+        args = fields
     if len(args) > len(names):
         raise InputError(f"the function has {len(names)} input(s), but is given {len(args)}")
     given = dict(zip(names, args, strict=False))
@@ -80,7 +84,14 @@ def _arguments(
     given |= kwargs
     if missing := [name for name in names if name not in given]:
         raise InputError(f"input '{missing[0]}' has not been given")
-    return [tensor.check(given[tensor.name]).astype(tensor.dtype, copy=False) for tensor in inputs]
+    arrays = [info.check(given[info.name]).astype(info.dtype, copy=False) for info in inputs]
+    bind_sizes([(info, array.shape) for info, array in zip(inputs, arrays, strict=True)])
+    return arrays
+
+
+def _fields(given: Any) -> list[Any]:
+    """A parameter that is a tuple is one input for each of its tensors."""
+    return [f for part in given for f in _fields(part)] if isinstance(given, tuple) else [given]
 
 
 def create_executor(

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from xdsl.ir import Operation
+from xdsl.ir import Block
 
 from stepwell._callers import at_caller
 from stepwell._relay_expr import (
@@ -11,11 +11,11 @@ from stepwell._relay_expr import (
     Var,
     expr_of,
     expression,
-    flattened,
-    post_order,
     rebuilt,
+    values_of,
 )
 from stepwell._relay_function import Function
+from stepwell._relay_graph import Graph, graphs_from
 from stepwell.support.errors import IRError
 
 
@@ -39,8 +39,9 @@ class ExprMutator:
         if isinstance(expr, Function):
             return expr._with_body(self.visit(expr.body))
         body, replacements = expression(expr), {}
-        for value in post_order([part._value for part in flattened(body)], {}):
-            leaf = None if isinstance(value.owner, Operation) else expr_of(value)
+        graphs = graphs_from(Graph([], values_of(body)))
+        for value in dict.fromkeys(value for _, values in graphs for value in values):
+            leaf = expr_of(value) if isinstance(value.owner, Block) else None
             if isinstance(leaf, Constant | Var):
                 new = self.visit_var(leaf) if isinstance(leaf, Var) else self.visit_constant(leaf)
                 with at_caller(type(self).__name__):

@@ -1,6 +1,5 @@
 """Reductions. With `exclude`, they are over every axis but those given."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
@@ -9,6 +8,7 @@ from stepwell.dialects import relay
 from stepwell.dialects.relay.builder import Tensor
 from stepwell.relay._shapes import axes_of
 from stepwell.support.errors import IRError
+from stepwell.support.index import product
 
 Axes: TypeAlias = int | Sequence[int] | None
 
@@ -23,7 +23,7 @@ def _reduction(name: str, reduce: Callable[[Tensor, list[int]], Tensor]) -> Call
             if not (given := axes_of(axis, x.rank)):
                 raise IRError("the list of axes is empty; give None to reduce over all of them")
             axes = [a for a in axes if (a in given) != bool(exclude)]
-        kept = [1 if a in axes else n for a, n in enumerate(x.dims) if keepdims or a not in axes]
+        kept = [1 if a in axes else n for a, n in enumerate(x.shape) if keepdims or a not in axes]
         return reduce(x, axes).reshape(kept)
 
     operator.__name__ = operator.__qualname__ = name
@@ -34,7 +34,7 @@ def _position(kind: str, x: Tensor, axes: list[int]) -> Tensor:
     """Over several axes, the position is among all of their elements, in row-major order."""
     if len(axes) != 1:
         kept = [axis for axis in range(x.rank) if axis not in axes]
-        shape = [*(x.dims[axis] for axis in kept), math.prod(x.dims[axis] for axis in axes)]
+        shape = [*(x.shape[axis] for axis in kept), product(x.shape[axis] for axis in axes)]
         x, axes = x.transpose(kept + axes).reshape(shape), [len(kept)]
     return x.apply(relay.ArgReduceOp, kind, axes[0]).astype("int32")
 

@@ -1,7 +1,6 @@
 """Operators that make tensors or move their elements."""
 
 import itertools
-import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -11,14 +10,16 @@ from stepwell._relay_expr import (
     Operand,
     builds,
     const,
-    element_type,
     exactly,
-    integers,
+    expression,
     tensor,
 )
+from stepwell._relay_types import element_type, integers, sizes
 from stepwell.dialects import relay
 from stepwell.dialects.relay.builder import Tensor
+from stepwell.dialects.relay.sizes import SizesOp
 from stepwell.support.errors import IRError
+from stepwell.support.index import Index, product
 
 
 def axes_of(axes: Any, rank: int) -> list[int]:
@@ -34,7 +35,14 @@ def axis_of(axis: Any, rank: int) -> int:
     return axes[0]
 
 
+def fixed_size(x: Tensor, axis: int) -> int:
+    if not isinstance(size := x.shape[axis], int):
+        raise IRError(f"axis {axis} of {x.type} must have a fixed size")
+    return size
+
+
 def _tensors(data: Any) -> list[Tensor]:
+    data = expression(data) if isinstance(data, Expr) else data
     if not isinstance(data, Iterable) or not (parts := list(map(tensor, data))):
         raise IRError("expected a list or a tuple of one or more tensors")
     return parts
@@ -47,20 +55,20 @@ def _joined(parts: Sequence[Tensor], axis: int) -> Tensor:
 @builds
 def reshape(data: Expr, newshape: Sequence[int], allowzero: bool = False) -> Tensor:
     """In `newshape`, 0 copies a size, -1 infers one, -2 copies the rest and -3 merges two."""
-    x, shape, position = tensor(data), list[int](), 0
-    for size in integers(newshape, "newshape"):
+    x, shape, position = tensor(data), list[Index](), 0
+    for size in sizes(newshape, "newshape"):
         copies = size == -3 or (size == 0 and not allowzero)
         used = max(x.rank - position, 0) if size == -2 else 2 if size == -3 else 1
-        if size < -3 or (copies and position + used > x.rank):
+        if (isinstance(size, int) and size < -3) or (copies and position + used > x.rank):
             raise IRError(f"{size} in {newshape} has no meaning for {x.type}; give the sizes")
-        taken = x.dims[position : position + used]
-        shape += taken if size == -2 else [math.prod(taken) if copies else size]
+        taken = x.shape[position : position + used]
+        shape += taken if size == -2 else [product(taken) if copies else size]
         position += used
     if -1 in shape:
-        known = math.prod(size for size in shape if size != -1)
-        if shape.count(-1) > 1 or not known or math.prod(x.dims) % known:
+        known = product(size for size in shape if size != -1)
+        if shape.count(-1) > 1 or not known or x.type.size % known:
             raise IRError(f"cannot infer the -1 in {newshape} from {x.type}")
-        shape[shape.index(-1)] = math.prod(x.dims) // known
+        shape[shape.index(-1)] = x.type.size // known
     return x.reshape(shape)
 
 
@@ -76,21 +84,21 @@ def expand_dims(data: Expr, axis: int, num_newaxis: int = 1) -> Tensor:
     axis = axis_of(axis, x.rank + 1)
     if num_newaxis < 0:
         raise IRError(f"num_newaxis cannot be negative, but is {num_newaxis}")
-    return x.reshape((*x.dims[:axis], *[1] * num_newaxis, *x.dims[axis:]))
+    return x.reshape((*x.shape[:axis], *[1] * num_newaxis, *x.shape[axis:]))
 
 
 @builds
 def squeeze(data: Expr, axis: int | Sequence[int] | None = None) -> Tensor:
     x = tensor(data)
-    ones = [position for position, size in enumerate(x.dims) if size == 1]
+    ones = [position for position, size in enumerate(x.shape) if size == 1]
     if not set(dropped := ones if axis is None else axes_of(axis, x.rank)) <= set(ones):
         raise IRError(f"axis {axis} of {x.type} must have a size of 1")
-    return x.reshape(size for position, size in enumerate(x.dims) if position not in dropped)
+    return x.reshape(size for position, size in enumerate(x.shape) if position not in dropped)
 
 
 @builds
 def broadcast_to(data: Expr, shape: Sequence[int]) -> Tensor:
-    x, wanted = tensor(data), tuple(integers(shape, "shape"))
+    x, wanted = tensor(data), tuple(sizes(shape, "shape"))
     if relay.broadcast_shapes([x.shape, wanted]) != wanted:
         raise IRError(f"{x.type} does not broadcast to {list(wanted)}")
     return x.broadcast_to(wanted)
@@ -106,13 +114,13 @@ def concatenate(data: Iterable[Expr], axis: int) -> Tensor:
 def stack(data: Iterable[Expr], axis: int) -> Tensor:
     parts = _tensors(data)
     axis = axis_of(axis, parts[0].rank + 1)
-    return _joined([x.reshape((*x.dims[:axis], 1, *x.dims[axis:])) for x in parts], axis)
+    return _joined([x.reshape((*x.shape[:axis], 1, *x.shape[axis:])) for x in parts], axis)
 
 
 @builds
 def split(data: Expr, indices_or_sections: int | Sequence[int], axis: int = 0) -> list[Tensor]:
     x, cuts = tensor(data), integers(indices_or_sections, "indices_or_sections")
-    size = x.dims[axis := axis_of(axis, x.rank)]
+    size = fixed_size(x, axis := axis_of(axis, x.rank))
     if not isinstance(indices_or_sections, Iterable):
         if cuts[0] < 1 or size % cuts[0]:
             raise IRError(f"{size} elements do not divide into {cuts[0]} sections")
@@ -140,7 +148,7 @@ def strided_slice(
     if not len(starts) == len(stops) == len(steps) == len(sliced) or 0 in steps:
         raise IRError("needs a begin, an end and a stride other than 0 for each axis that it cuts")
     cuts = map(slice, starts, stops, steps)
-    return x.slice({axis: range(x.dims[axis])[cut] for axis, cut in zip(sliced, cuts, strict=True)})
+    return x.slice({a: range(fixed_size(x, a))[cut] for a, cut in zip(sliced, cuts, strict=True)})
 
 
 @builds
@@ -155,8 +163,15 @@ def take(
     return x.apply(relay.TakeOp, tensor(indices), axis_of(axis, x.rank))
 
 
+@builds
+def shape_of(data: Expr, dtype: str = "int32") -> Tensor:
+    if not (x := tensor(data)).type.symbols:
+        return x.constant(x.dims, element_type(dtype))
+    return Tensor.of(x.builder, SizesOp(x.shape, [x.rank])).astype(element_type(dtype))
+
+
 def _filled(number: int, shape: Any, dtype: Any) -> Tensor:
-    return tensor(const(number, element_type(dtype))).broadcast_to(integers(shape, "shape"))
+    return tensor(const(number, element_type(dtype))).broadcast_to(sizes(shape, "shape"))
 
 
 @builds
@@ -166,7 +181,7 @@ def full(fill_value: Operand, shape: Sequence[int] = (), dtype: str = "") -> Ten
         fill_value = const(fill_value) if isinstance(exact, str) else exact
     if (x := tensor(fill_value)).rank:
         raise IRError(f"fill_value must be a scalar, not {x.type}")
-    return x.astype(element_type(dtype or x.dtype)).broadcast_to(integers(shape, "shape"))
+    return x.astype(element_type(dtype or x.dtype)).broadcast_to(sizes(shape, "shape"))
 
 
 @builds
@@ -181,9 +196,9 @@ def ones(shape: Sequence[int], dtype: str) -> Tensor:
 
 @builds
 def zeros_like(data: Expr) -> Tensor:
-    return _filled(0, tensor(data).dims, tensor(data).dtype)
+    return _filled(0, tensor(data).shape, tensor(data).dtype)
 
 
 @builds
 def ones_like(data: Expr) -> Tensor:
-    return _filled(1, tensor(data).dims, tensor(data).dtype)
+    return _filled(1, tensor(data).shape, tensor(data).dtype)

@@ -6,11 +6,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from stepwell._relay_expr import Expr, builds, element_type, integers, tensor, weight_tensor
+from stepwell._relay_expr import Expr, builds, tensor, weight_tensor
+from stepwell._relay_types import element_type, integers
 from stepwell.dialects import relay
 from stepwell.dialects.relay.builder import Tensor
 from stepwell.relay._reductions import mean_of
+from stepwell.relay._shapes import fixed_size
 from stepwell.support.errors import IRError
+from stepwell.support.index import ceildiv
 from stepwell.support.window import Window
 
 Sizes: TypeAlias = int | Sequence[int]
@@ -60,11 +63,11 @@ def _filters(
     kernel = None if kernel_size is None else _per_axis(kernel_size, rank, "kernel_size")
     if channels is not None and kernel is not None:
         (count,) = _per_axis(channels, 1, "channels")
-        whole, grouped = (x.dims[1], count) if transposed else (count, x.dims[1])
+        whole, grouped = (x.shape[1], count) if transposed else (count, x.shape[1])
         sizes = dict(zip(own, [whole, grouped // groups, *kernel], strict=True))
         shape = [sizes[letter] for letter in layout]
     filters = _relaid(weight_tensor(weight, shape, x.dtype), layout, own)
-    if not transposed and groups > 1 and groups == x.dims[1] == filters.dims[0]:
+    if not transposed and groups > 1 and groups == x.shape[1] == filters.dims[0]:
         # TVM also writes a depthwise weight as [channels, multiplier, ...].
         filters = filters.reshape((groups * filters.dims[1], 1, *filters.dims[2:]))
     outputs = filters.dims[1] * groups if transposed else filters.dims[0]
@@ -151,10 +154,11 @@ def pool(kind: str, rank: int) -> Callable[..., Expr]:
             y = x.apply(relay.MaxPoolOp, windows)
         else:
             y = x.apply(relay.AvgPoolOp, windows, bool(count_include_pad))
-        for w, size, count in zip(windows, x.dims[2:], y.dims[2:], strict=True):
+        for w, size, count in zip(windows, x.shape[2:], y.shape[2:], strict=True):
             # TVM would keep this window, and the dialect drops it.
-            if ceil_mode and (count - 1) * w.stride + w.span < size + w.before + w.after:
-                raise IRError("with ceil_mode the last window holds only padding; turn it off")
+            slack = size + w.before + w.after - w.span
+            if ceil_mode and count != ceildiv(slack, w.stride) + 1:
+                raise IRError("with ceil_mode the last window may hold only padding; turn it off")
         return _relaid(y, plain, out_layout or layout)
 
     operator.__name__ = operator.__qualname__ = f"{kind}_pool{rank}d"
@@ -188,7 +192,7 @@ def upsampling(
     if method == "bilinear" and x.dtype.kind != "f":
         raise IRError(f"bilinear needs floats, not {x.dtype}")
     for axis, scale in ((2, scale_h), (3, scale_w)):
-        size = x.dims[axis]
+        size = fixed_size(x, axis)
         if (count := int(size * scale + 0.5)) < 1:
             raise IRError(f"a scale of {scale} leaves none of {size} elements")
         old, new = (size - 1, max(count - 1, 1)) if align_corners else (size, count)

@@ -1,6 +1,5 @@
 """The layers of neural networks, for inference."""
 
-import math
 from collections.abc import Sequence
 
 from stepwell._relay_expr import Expr, Operand, alike, builds, integers, tensor, weight_tensor
@@ -18,6 +17,7 @@ from stepwell.relay._windows import (
     widened,
 )
 from stepwell.support.errors import IRError
+from stepwell.support.index import product
 
 __all__ = [
     "avg_pool1d",
@@ -56,14 +56,14 @@ relu = unary("relu", relay.ReluOp)
 
 
 def _per_channel(name: str, vector: Expr, x: Tensor, axis: int) -> Tensor:
-    values = weight_tensor(vector, [x.dims[axis]], x.dtype)
-    if values.dims != (x.dims[axis],):
-        raise IRError(f"axis {axis} has {x.dims[axis]} elements, but {name} is {values.type}")
+    values = weight_tensor(vector, [x.shape[axis]], x.dtype)
+    if values.shape != (x.shape[axis],):
+        raise IRError(f"axis {axis} has {x.shape[axis]} elements, but {name} is {values.type}")
     return values
 
 
 def _along(vector: Tensor, x: Tensor, axis: int) -> Tensor:
-    return vector.reshape((*vector.dims, *[1] * (x.rank - 1 - axis)))
+    return vector.reshape((*vector.shape, *[1] * (x.rank - 1 - axis)))
 
 
 def _swapped(x: Tensor, first: int, second: int) -> Tensor:
@@ -75,13 +75,13 @@ def dense(data: Expr, weight: Expr, units: int | None = None, out_dtype: str = "
     """`data` times the transpose of `weight`, which is `[units, inputs]`."""
     if not (x := tensor(data)).rank:
         raise IRError("data must have at least one axis")
-    shape = None if units is None else [*integers(units, "units"), x.dims[-1]]
+    shape = None if units is None else [*integers(units, "units"), x.shape[-1]]
     w = weight_tensor(weight, shape, x.dtype)
-    if w.rank != 2 or w.dims[1] != x.dims[-1] or units not in (None, w.dims[0]):
-        raise IRError(f"the weight must be [{units or 'units'}, {x.dims[-1]}], not {w.type}")
+    if w.rank != 2 or w.shape[1] != x.shape[-1] or units not in (None, w.shape[0]):
+        raise IRError(f"the weight must be [{units or 'units'}, {x.shape[-1]}], not {w.type}")
     x, w = widened(out_dtype, x, w)
     y = x.with_rank(2).apply(relay.MatmulOp, w.transpose([1, 0]))
-    return y.reshape((*x.dims[:-1], w.dims[0]))
+    return y.reshape((*x.shape[:-1], w.shape[0]))
 
 
 @builds
@@ -187,7 +187,7 @@ def log_softmax(data: Expr, axis: int = -1) -> Tensor:
 
 @builds
 def batch_flatten(data: Expr) -> Tensor:
-    return (x := tensor(data)).reshape((*x.dims[:1], math.prod(x.dims[1:])))
+    return (x := tensor(data)).reshape((*x.shape[:1], product(x.shape[1:])))
 
 
 @builds

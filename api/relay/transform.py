@@ -18,6 +18,7 @@ from stepwell.passes.relay.pack_layouts import PackLayoutsPass
 from stepwell.passes.relay.propagate_layouts import PropagateLayoutsPass
 from stepwell.passes.relay.simplify_inference import SimplifyInferencePass
 from stepwell.passes.set_target import SetTargetPass
+from stepwell.relay._gradient import gradient
 from stepwell.target import Target
 from stepwell.transform import Pass, PassContext, PassInfo, _pass_decorator
 
@@ -31,6 +32,7 @@ __all__ = [
     "InferType",
     "SimplifyInference",
     "function_pass",
+    "gradient",
 ]
 
 
