@@ -16,6 +16,9 @@ from stepwell.dialects.relay.sizes import IotaOp, SizesOp
 from stepwell.dialects.types import DType, Shape
 from stepwell.support.index import Expr, Index, product
 
+_LONGEST_LISTED_IOTA = 1 << 16
+"""A longer one stays an op, so that its size is checked before it takes any memory."""
+
 
 class Positions(NamedTuple):
     """Like a `range`, but it may depend on symbols."""
@@ -83,7 +86,7 @@ class Tensor:
 
     def iota(self, count: Index) -> Tensor:
         """The i64 numbers from 0 to `count - 1`."""
-        if isinstance(count, int):
+        if isinstance(count, int) and count <= _LONGEST_LISTED_IOTA:
             return self.constant(np.arange(count), np.int64)
         return Tensor.of(self.builder, IotaOp(count))
 

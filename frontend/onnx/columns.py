@@ -8,6 +8,7 @@ import numpy as np
 from stepwell.dialects import relay
 from stepwell.dialects.relay.builder import Tensor
 from stepwell.dialects.types import Array, format_shape
+from stepwell.frontend.onnx.limits import table_size
 from stepwell.frontend.onnx.node import Node, converts
 from stepwell.frontend.onnx.windows import per_axis
 from stepwell.support.window import Window
@@ -15,6 +16,7 @@ from stepwell.support.window import Window
 
 def _contributions(window: Window, size: int, blocks: int) -> Array:
     """`[most, size]`: each `tap * blocks + block` that lands on a pixel, filled out with -1."""
+    table_size(window.kernel * size)
     taps = np.arange(window.kernel)[:, None]
     block, rest = np.divmod(np.arange(size) + window.before - taps * window.dilation, window.stride)
     lands = (rest == 0) & (block >= 0) & (block < blocks)

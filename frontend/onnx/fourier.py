@@ -16,6 +16,7 @@ from stepwell.dialects import relay
 from stepwell.dialects.relay.builder import Tensor
 from stepwell.dialects.types import Array, Shape, format_shape
 from stepwell.frontend.onnx.files import dtype_of
+from stepwell.frontend.onnx.limits import table_size
 from stepwell.frontend.onnx.node import Node, converts
 from stepwell.support.index import Index, product
 
@@ -101,7 +102,7 @@ def _parts(node: Node, x: Tensor) -> _Signal:
 
 def _spectrum(x: _Signal, length: int, inverse: bool, onesided: bool) -> Tensor:
     """The transform along the last axis, with a new axis for the parts of each number."""
-    batch, dtype, half = x.shape[:-1], x.real.dtype, length // 2 + 1
+    batch, dtype, half = x.shape[:-1], x.real.dtype, table_size(length) // 2 + 1
     # In float32, rounding would leave visible noise in the bins that should be empty.
     x = x.each(lambda part: part.astype("float64").reshape((product(batch), part.shape[-1])))
     if inverse and onesided:  # a bin and its missing conjugate have equal real parts
@@ -174,11 +175,11 @@ def _mel_weights(node: Node, *settings: Tensor) -> Tensor:
     if min(count, length, rate) < 1 or not 0 <= hertz[0] <= hertz[1] < math.inf:
         node.refuse("needs positive sizes and sample_rate, and edges that rise from 0 or more")
     low, high = np.log1p(np.array(hertz) / 700)
-    corners = 700 * np.expm1(low + np.arange(count + 2) * (high - low) / (count + 2))
+    corners = 700 * np.expm1(low + np.arange(table_size(count + 2)) * (high - low) / (count + 2))
     corners = (length + 1) * corners // rate
     if corners[-1] > length // 2 + 1:
         node.refuse(f"upper_edge_hertz {hertz[1]:g} is beyond half the sample rate, {rate}")
-    bins = node.constant(np.arange(length // 2 + 1, dtype=np.float64)[:, None])
+    bins = node.constant(np.arange(table_size(length // 2 + 1), dtype=np.float64)[:, None])
     left, centre, right = (node.constant(corners[k : k + count]) for k in range(3))
     rising = (bins - centre) / (centre - left).maximum(1)
     falling = (centre - bins) / (right - centre).maximum(1)

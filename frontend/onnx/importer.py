@@ -219,7 +219,7 @@ class _Importer(Scope):
         node = Node(proto, schema, self)
         try:
             outputs = converter(node, *inputs)
-        except (ValueError, IndexError) as error:
+        except (ValueError, IndexError, OverflowError) as error:
             # Converters rely on the ranks and list lengths that the specification prescribes.
             shapes = ", ".join(format_shape(tensor.shape) for tensor in inputs if tensor)
             raise ModelError(

@@ -14,6 +14,7 @@ from stepwell.dialects.relay.linear import DequantizeLinearOp, QuantizeLinearOp,
 from stepwell.dialects.types import format_shape
 from stepwell.frontend.onnx.files import dtype_of
 from stepwell.frontend.onnx.graph import NEWEST_OPSET
+from stepwell.frontend.onnx.limits import table_size
 from stepwell.frontend.onnx.node import Node, converts, find_converter
 
 _LEVELS = 255
@@ -76,7 +77,7 @@ def _stated_settings(node: Node, x: Tensor, *settings: Tensor) -> list[Tensor]:
     if any(setting.rank and setting.shape != blocked for setting in settings):
         wanted = format_shape(blocked)
         node.refuse(f"with blocks of {block}, scales and zero points must be {wanted}")
-    blocks = node.constant(np.arange(size) // block)
+    blocks = node.constant(np.arange(table_size(size)) // block)
     return [s.apply(relay.TakeOp, blocks, axis) if s.rank else s for s in settings]
 
 

@@ -16,6 +16,7 @@ from stepwell.dialects import relay
 from stepwell.dialects.relay.builder import Tensor
 from stepwell.dialects.types import Array, format_shape
 from stepwell.frontend.onnx.interpolation import cubic, triangle
+from stepwell.frontend.onnx.limits import table_size
 from stepwell.frontend.onnx.node import Node, converts
 from stepwell.support.index import Index
 
@@ -217,7 +218,7 @@ def _interpolate(
     stretch: float = 1,
     exclude_outside: bool = False,
 ) -> Tensor:
-    reach = math.ceil(radius * stretch)
+    reach = table_size(math.ceil(radius * stretch))
     taps = sources.apply(relay.FloorOp) + sources.constant(np.arange(1 - reach, reach + 1)[:, None])
     weights = kernel((taps - sources).apply(relay.AbsOp) / stretch)
     if exclude_outside:

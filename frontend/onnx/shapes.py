@@ -12,6 +12,7 @@ from stepwell.dialects.relay.builder import Positions, Tensor
 from stepwell.dialects.types import Array, format_shape
 from stepwell.frontend.onnx.agreement import common_sizes, reshaped, with_sizes
 from stepwell.frontend.onnx.files import dtype_of
+from stepwell.frontend.onnx.limits import table_size
 from stepwell.frontend.onnx.node import Node, converts
 from stepwell.frontend.onnx.size_arithmetic import depends_on_data, is_less
 from stepwell.support.index import Expr, Index, ceildiv, maximum, minimum, product
@@ -55,7 +56,7 @@ def _range(node: Node, *limits: Tensor) -> Tensor:
     count = max(int(-((start - limit) // delta)), 0)
     if delta.dtype.kind == "f":
         count = max(math.ceil((limit - start) / delta), 0)
-    return node.constant(start + np.arange(count, dtype=start.dtype) * delta)
+    return node.constant(start + np.arange(table_size(count), dtype=start.dtype) * delta)
 
 
 def _open_range(node: Node, start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
