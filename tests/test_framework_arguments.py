@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import stepwell
-from stepwell.relay._frameworks import from_pytorch, from_tensorflow
+from stepwell.relay.frontend import from_pytorch, from_tensorflow
 
 
 @pytest.mark.parametrize(

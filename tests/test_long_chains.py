@@ -18,6 +18,9 @@ CONSTANTS = {
     "kernel": normal(4, 4, 1, 1) / 4,
     "start": normal(1, 4, 4, 4, seed=1),
     "flat": ints(1, 64),
+    "one": ints(1),
+    "two": ints(2),
+    "six": ints(6),
     "cube": ints(1, 4, 4, 4),
 }
 
@@ -37,6 +40,7 @@ CHAINS = {
         ("Add", ". x"),
         ("Sigmoid", "."),
     ],
+    "concatenations": [("Neg", "."), ("Concat", ". ..", {"axis": 1}), ("Slice", ". two six one")],
     "constants": [("Add", ". bias"), ("Neg", ".")],
 }
 

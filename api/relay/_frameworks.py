@@ -54,8 +54,8 @@ def _exporting(exporter: str) -> Iterator[None]:
         raise ModelError(f"{exporter} cannot convert the model to ONNX: {reason}") from error
 
 
-def _imported(model: onnx.ModelProto, shapes: Shapes) -> Imported:
-    module = import_model(model, weights := OnnxWeights(model, None), shapes)
+def _imported(model: onnx.ModelProto, shapes: Shapes, dynamic: bool) -> Imported:
+    module = import_model(model, weights := OnnxWeights(model, None), shapes, dynamic=dynamic)
     arrays = {name: weights[name] for name in weight_names(module)}
     return IRModule(module, arrays), {name: NDArray(array.copy()) for name, array in arrays.items()}
 
@@ -115,11 +115,14 @@ def from_pytorch(
     keep_quantized_weight: bool = False,
     export_renamed_c_graph_path: str | None = None,
     preserve_pytorch_scopes: bool = False,
+    *,
+    dynamic: bool = False,
 ) -> Imported:
     """Import a `torch.nn.Module`, traced or not, or a `torch.export.ExportedProgram`.
 
     `input_infos` lists `(name, shape)` or `(name, (shape, dtype))` for each argument. An exported
-    program needs it only to rename its inputs, or to fix sizes that it leaves open.
+    program needs it only to rename its inputs, or to fix sizes that it leaves open. With
+    `dynamic`, those that it does not fix stay symbols.
     """
     if custom_convert_map:
         raise StepwellError(
@@ -157,7 +160,7 @@ def from_pytorch(
                     model = torch.onnx.export(script_module, examples, **options).model_proto
     # An exporter may drop an argument that no result depends on.
     dropped = shapes.keys() - {info.name for info in model.graph.input}
-    return _imported(model, {name: s for name, s in shapes.items() if name not in dropped})
+    return _imported(model, {n: s for n, s in shapes.items() if n not in dropped}, dynamic)
 
 
 def _fixed(tf: Any, specs: Mapping[str, Any], shapes: Shapes) -> list[Any]:
@@ -221,11 +224,14 @@ def from_tensorflow(
     shape: Shapes | None = None,
     outputs: Sequence[str] | None = None,
     convert_config: Mapping[str, Any] | None = None,
+    *,
+    dynamic: bool = False,
 ) -> Imported:
     """Import a Keras model, or a SavedModel or the folder of one.
 
     `shape` gives inputs' shapes by name, and `outputs` picks results by name. Inputs and results
     keep the model's own layout, and Stepwell chooses the one between them, whatever `layout` says.
+    With `dynamic`, the sizes that `shape` leaves open stay symbols.
     """
     if not isinstance(shape, Mapping | None):
         raise InputError(f"shape must map input names to shapes, but is {shape!r}")
@@ -252,4 +258,4 @@ def from_tensorflow(
         function = tf.function(call, autograph=False)
         signature = _fixed(tf, specs, shape or {})
         model, _ = tf2onnx.convert.from_function(function, signature, opset=_OPSET)
-    return _imported(model, {})
+    return _imported(model, {}, dynamic)

@@ -47,8 +47,9 @@ def results_of(block: Block) -> Sequence[SSAValue]:
 
 def last_uses_in(block: Block) -> dict[SSAValue, int]:
     """For each value's memory, the position of the last op that reads it."""
-    ops = enumerate(block.ops)
-    return {storage_of(value): position for position, op in ops for value in values_read_by(op)}
+    # Finding the memory looks at every use of a value, so it is done once for each, not each use.
+    reads = {value: at for at, op in enumerate(block.ops) for value in values_read_by(op)}
+    return {storage_of(value): reads[value] for value in sorted(reads, key=reads.__getitem__)}
 
 
 def borrowed_results(block: Block) -> list[int]:

@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 import stepwell
-from stepwell.relay._frameworks import from_pytorch
+from stepwell.relay.frontend import from_pytorch
 from tests.frameworks.running import predict
 from tests.harness import assert_match
 
@@ -73,6 +73,7 @@ def test_input_infos_fix_the_open_sizes_of_an_exported_program(network):
     program = torch.export.export(network.eval(), examples(), dynamic_shapes=(batch, batch))
     infos = [("a", (5, *IMAGE[1:])), ("b", ((5,), "int64"))]
     check(from_pytorch(program, infos), network, ["a", "b"], batch=5)
+    check(from_pytorch(program, dynamic=True), network, ["image", "label"], batch=3)
     with pytest.raises(stepwell.InputError, match=r"input 'a' .* which \[5,4,12,10\] does not fit"):
         from_pytorch(program, [("a", (5, 4, 12, 10)), infos[1]])
     with pytest.raises(stepwell.InputError, match=r"input_infos lists 1 inputs, but .* takes 2"):

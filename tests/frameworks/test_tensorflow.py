@@ -8,7 +8,7 @@ from keras import layers
 
 import stepwell
 from stepwell import relay
-from stepwell.relay._frameworks import from_tensorflow
+from stepwell.relay.frontend import from_tensorflow
 from tests.frameworks.running import predict
 from tests.harness import assert_match, normal
 
@@ -53,6 +53,12 @@ def test_a_keras_network_matches_and_transposes_only_its_input():
     assert_match(predict(mod, params, {"image": image}), [model(image).numpy()])
     (left,) = transposes(mod)
     assert "2x3x20x18xf32" in left
+
+
+def test_an_open_batch_size_can_stay_open():
+    model, image = convolutional(), normal(3, 20, 18, 3)
+    imported = from_tensorflow(model, dynamic=True)
+    assert_match(predict(*imported, {"image": image}), [model(image).numpy()])
 
 
 def test_a_saved_model(tmp_path):
