@@ -8,7 +8,18 @@ import pytest
 from onnx import TensorProto, helper
 
 from stepwell import ModelError, reference
-from tests.harness import assert_match, imported, make_model, normal, run_compiled, single_op
+from stepwell._building import build
+from stepwell.frontend.onnx import OnnxWeights, import_model
+from stepwell.lowering.pipelines import Options
+from tests.harness import (
+    assert_match,
+    imported,
+    make_model,
+    normal,
+    run_compiled,
+    run_executable,
+    single_op,
+)
 
 FUNCTIONS = {
     "Tan": np.tan,
@@ -183,3 +194,22 @@ def test_a_spelt_out_log_sum_exp(peak_axis):
 def test_refusals(op_type, operands, settings, message):
     with pytest.raises(ModelError, match=rf"node 'layer' \({op_type}\): .*{message}"):
         imported(single_op(op_type, *operands, opset=29, **settings)[0])
+
+
+def test_symbolic_dimensions():
+    nodes = [
+        helper.make_node("Dropout", ["x"], ["kept", "mask"]),
+        helper.make_node("Mod", ["kept", "row"], ["rest"]),
+        helper.make_node("Pow", ["rest", "two"], ["square"]),
+        helper.make_node("Cast", ["square"], ["half"], to=TensorProto.FLOAT16),
+        helper.make_node("Asinh", ["half"], ["y"]),
+        helper.make_node("DynamicQuantizeLinear", ["x"], ["q", "scale", "zero"]),
+    ]
+    shapes, outputs = {"x": ["N", "M"], "row": ["M"]}, ["y", "mask", "q"]
+    model = make_model(nodes, shapes, {"two": np.int64(2)}, outputs, opset=29)
+    weights = OnnxWeights(model, None)
+    executable = build(import_model(model, weights, dynamic=True), weights, Options("llvm")).load()
+    for rows, columns in (1, 1), (3, 19):
+        inputs = {"x": normal(rows, columns), "row": normal(columns)}
+        expected = onnx.reference.ReferenceEvaluator(model).run(None, inputs)
+        assert_match(run_executable(executable, list(inputs.values())), expected, 1e-3)

@@ -13,10 +13,10 @@ def _radix_and_group(node: Node) -> tuple[int, int]:
     bits, radix, group = map(node.get, ("bits", "radix", "group_size"))
     if bits in range(1, 9) and radix is None and group is None:
         return 2**bits, 1
-    if bits is None and radix in range(2, 257) and group in range(1, _MOST_CODES_IN_A_GROUP + 1):
-        if radix**group < 2**63:
-            return radix, group
-    node.refuse("needs bits from 1 to 8, or else a radix and a group_size that fit int64")
+    listed = radix in range(2, 257) and group in range(1, _MOST_CODES_IN_A_GROUP + 1)
+    if bits is not None or not listed or radix**group >= 2**63:
+        node.refuse("needs bits from 1 to 8, or else a radix and a group_size that fit int64")
+    return radix, group
 
 
 def _fields(words: Tensor, count: int, width: int) -> Tensor:

@@ -7,6 +7,7 @@ thought for float16's range and precision.
 import functools
 from collections.abc import Sequence
 
+import numpy as np
 import onnx
 from onnx.defs import OpSchema
 
@@ -39,6 +40,15 @@ def _widen(node: Node, x: Tensor) -> Tensor:
     return x.astype(computing_dtype(x.dtype))
 
 
+def _softmax_by_its_function_body(node: Node, x: Tensor) -> Tensor | None:
+    """ONNX defines Softmax-13 by steps that each round. None if their sum could overflow."""
+    axis = node.axis(node.get("axis"), x.rank)
+    if not isinstance(length := x.shape[axis], int) or length > int(np.finfo(FLOAT16).max):
+        return None
+    powers = (x - x.reduce("max", [axis])).apply(relay.ExpOp)
+    return powers / powers.reduce("sum", [axis])
+
+
 def widened(op_type: str, converter: Converter) -> Converter:
     @functools.wraps(converter)
     def convert(node: Node, *inputs: Tensor | None) -> Tensor | Sequence[Tensor]:
@@ -47,6 +57,9 @@ def widened(op_type: str, converter: Converter) -> Converter:
             return converter(node, *inputs)
         if not _computes(schema := onnx.defs.get_schema(op_type)):
             return converter(node, *inputs)
+        if op_type == "Softmax" and node.version >= 13:
+            if (stepwise := _softmax_by_its_function_body(node, *filter(None, inputs))) is not None:
+                return stepwise
         bound: dict[str, DType] = {}
         for k, dtype in ((k, x.dtype) for k, x in enumerate(inputs) if x is not None):
             if (first := bound.setdefault(_type_variable(schema.inputs, k), dtype)) != dtype:
