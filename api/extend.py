@@ -239,8 +239,8 @@ def onnx_converter(op_type: str, since: int = 1) -> Callable[[Decorated], Decora
             given = (x.value for x in inputs if x)
             copies: dict[SSAValue, SSAValue] = dict(zip(block.args, given, strict=True))
             for op in list(block.ops)[:-1]:
-                node._builder.insert(op.clone(copies))
-            return [Tensor(node._builder, copies[value]) for value in results_of(block)]
+                node.scope.builder.insert(op.clone(copies))
+            return [Tensor(node.scope.builder, copies[value]) for value in results_of(block)]
 
         converts(op_type, since=since)(converter)
         return convert

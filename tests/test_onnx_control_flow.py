@@ -176,6 +176,33 @@ def test_a_bidirectional_lstm_matches():
     check_model(*recurrent("LSTM", "bidirectional", "BLHCP", "LH", (7, 3, 20, 24)))
 
 
+def test_one_build_of_a_recurrent_layer_serves_any_length_and_batch():
+    model, _ = recurrent("GRU", "bidirectional", "BH", "H", (1, 1, 20, 24))
+    for info, names in zip(model.graph.input, (["steps", "batch"], ["", "rows"]), strict=True):
+        for dimension, name in zip(info.type.tensor_type.shape.dim, names, strict=False):
+            if name:
+                dimension.dim_param = name
+    feeds = ({"X": normal(t, n, 20), "H": normal(2, n, 24)} for t, n in ((9, 3), (1, 1), (4, 13)))
+    check_runs(model, *feeds, dynamic=True, levels=[3])
+
+
+def test_a_loop_over_a_symbolic_axis_stacks_as_many_rows():
+    text = """g (float[n,3] x) => (float[n,3] y) {
+      shape = Shape<end = 1>(x)
+      go = Constant<value = bool {1}>()
+      rows = Loop(shape, go) <body = b (int64 i, bool c) => (bool more, float[3] row) {
+        more = Identity(c)
+        row = Gather(x, i)
+      }>
+      y = Mul(rows, x)
+    }"""
+    model = model_of(text)
+    assert "relay.loop %i < n ->" in print_module(
+        import_model(model, OnnxWeights(model, None), dynamic=True)
+    )
+    check_runs(model, {"x": normal(4, 3)}, {"x": normal(1, 3)}, dynamic=True, levels=[3])
+
+
 def test_a_length_beyond_the_sequence_fails_the_run():
     model, inputs = recurrent("RNN", "forward", "L", "L")
     module, weights = imported(model)

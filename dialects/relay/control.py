@@ -121,7 +121,7 @@ class RegionOp(IRDLOperation, ABC):
             require(symbol in sizes, f"it binds {symbol}, which no result has as a whole dimension")
 
     @staticmethod
-    def _parse_results(parser: Parser) -> tuple[list[Attribute], list[str]]:
+    def _parse_results(parser: Parser) -> tuple[Sequence[Attribute], list[str]]:
         types, symbols = [], []
         if parser.parse_optional_punctuation("->"):
             types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)

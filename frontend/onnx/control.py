@@ -8,10 +8,12 @@ import numpy as np
 from stepwell.dialects import relay
 from stepwell.dialects.relay.builder import Tensor
 from stepwell.dialects.types import format_shape
+from stepwell.frontend.onnx.agreement import with_sizes
 from stepwell.frontend.onnx.node import Node, converts
 from stepwell.frontend.onnx.regions import Pass, branch, loop
 from stepwell.frontend.onnx.rows import from_first_axis, reversed_rows, row_at, to_first_axis
-from stepwell.support.index import Index
+from stepwell.frontend.onnx.size_arithmetic import depends_on_data
+from stepwell.support.index import Index, maximum
 from stepwell.support.limits import MAX_SYMBOL
 
 
@@ -21,12 +23,18 @@ def _scalar(node: Node, tensor: Tensor, role: str, dtype: str) -> Tensor:
     return tensor.reshape(())
 
 
+def _as_size(node: Node, scalar: Tensor) -> Index | None:
+    """Its value in terms of symbols, unless it depends on data."""
+    (size,) = node.scope.values.known_sizes.elements_of(scalar.value)
+    return None if depends_on_data(size) else node.simplify(size)
+
+
 @converts("If")
 def _if(node: Node, condition: Tensor) -> list[Tensor]:
     node.ignore(*(arms := ("then_branch", "else_branch")))
     condition, scope = _scalar(node, condition, "the condition", "bool"), node.scope
     # Exporters branch on shapes, and the branch that is not taken may not even fit them.
-    if (known := node.known(condition)) is not None:
+    if isinstance(known := _as_size(node, condition), int):
         return scope.import_graph(arms[not known], ())
     return branch(
         scope, condition, [functools.partial(scope.import_graph, arm, ()) for arm in arms]
@@ -35,9 +43,9 @@ def _if(node: Node, condition: Tensor) -> list[Tensor]:
 
 def _limit(node: Node, trips: Tensor) -> Index | None:
     """None if only a comparison in each pass can tell."""
-    if (known := node.known(trips)) is not None and known <= MAX_SYMBOL:
-        return max(int(known), 0)
-    return None
+    if (size := _as_size(node, trips)) is None or node.proves(size - MAX_SYMBOL - 1):
+        return None
+    return node.simplify(maximum(size, 0))
 
 
 @converts("Loop")
@@ -48,9 +56,9 @@ def _loop(
     scope, true = node.scope, node.constant(np.array(True))
     if trips is None and start is None:
         node.refuse("it has neither a trip count nor a condition, so it would never end")
-    trips = trips and _scalar(node, trips, "the trip count", "int64")
-    start = start and _scalar(node, start, "the condition", "bool")
-    limit = trips and _limit(node, trips)
+    trips = None if trips is None else _scalar(node, trips, "the trip count", "int64")
+    start = None if start is None else _scalar(node, start, "the condition", "bool")
+    limit = None if trips is None else _limit(node, trips)
     compared = trips if limit is None else None
     condition = start
     if compared is not None:
@@ -78,6 +86,7 @@ def _scan(
 ) -> tuple[list[Tensor], list[Tensor]]:
     """Over the first axis."""
     length = scanned[0].shape[0]
+    scanned = [with_sizes(node, tensor, {0: length}) for tensor in scanned]
     if any(tensor.shape[0] != length for tensor in scanned):
         lengths = format_shape(tensor.shape[0] for tensor in scanned)
         node.refuse(f"the inputs to scan must be equally long, not {lengths}")

@@ -12,6 +12,7 @@ import numpy as np
 from stepwell.dialects import relay
 from stepwell.dialects.relay.builder import Tensor
 from stepwell.dialects.types import format_shape
+from stepwell.frontend.onnx.agreement import with_sizes
 from stepwell.frontend.onnx.node import Node, converts
 from stepwell.frontend.onnx.regions import Pass, loop
 from stepwell.frontend.onnx.rows import reversed_rows, row_at
@@ -189,6 +190,8 @@ def _recurrent(
     if batch_first:
         x, h, c = x.transpose([1, 0, 2]), h and h.transpose([1, 0, 2]), c and c.transpose([1, 0, 2])
     (steps, batch, width), size = x.shape, gates * hidden
+    h, c = (None if state is None else with_sizes(node, state, {1: batch}) for state in (h, c))
+    lengths = None if lengths is None else with_sizes(node, lengths, {0: batch})
     _require_shapes(
         node,
         W=(w, [count, size, width]),

@@ -107,7 +107,9 @@ def loop(
         length = variable(symbols[-1])
     types += [row.type.with_shape([length or 0, *row.shape]) for row in result.rows]
     values = [tensor.value for tensor in initial]
-    op = relay.LoopOp(limit, condition and condition.value, values, block, types, symbols)
+    op = relay.LoopOp(
+        limit, None if condition is None else condition.value, values, block, types, symbols
+    )
     results = _results(scope, op)
     return results[: len(initial)], results[len(initial) :]
 
@@ -125,7 +127,7 @@ def _changes(
         _require_alike(f"carried value {position}", old, new)
         for axis, sizes in enumerate(zip(start.shape, old.shape, new.shape, strict=True)):
             _, before, after = sizes
-            is_bound = before in map(variable, symbols)
+            is_bound = any(before == variable(symbol) for symbol in symbols)
             if after != (growth.setdefault(before, after) if is_bound else before):
                 if sizes not in names:
                     names[sizes] = scope.fresh_symbol("size")
