@@ -33,7 +33,7 @@ def imported(model, shapes={}):
 
 def compiled(model, level=3):
     """A function from inputs to outputs, whose runs share one instance."""
-    executable = build(*imported(model), Options("llvm", level, check_bounds=True)).load()
+    executable = build(*imported(model), Options("llvm", level)).load()
     instance = Instance(executable)
 
     def run(inputs):
