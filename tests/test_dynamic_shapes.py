@@ -17,9 +17,10 @@ from stepwell.dialects.verify import verify_module
 from stepwell.frontend.onnx import OnnxWeights, import_model
 from stepwell.lowering.pipelines import Options
 from stepwell.runtime.executable import Instance
-from stepwell.support.errors import InputError, RunError
+from stepwell.support.errors import InputError, ModelError, RunError
 from stepwell.tools import cli
-from tests.harness import assert_match, ints, normal, parsed, run_onnxruntime
+from tests import test_onnx_operators
+from tests.harness import assert_match, ints, normal, parsed, run_onnxruntime, single_op
 from tests.transformers import Graph, bert, kernel_ops
 
 END = np.iinfo(np.int64).max
@@ -137,7 +138,8 @@ def test_shape_arithmetic_at_every_size(case):
     assert agreed >= 5
 
 
-@pytest.mark.parametrize("level", [pytest.param(0, marks=pytest.mark.sweep), 3])
+@pytest.mark.sweep
+@pytest.mark.parametrize("level", [0, 3])
 def test_shape_arithmetic_compiled(level):
     g = graph()
     run = compiled(model := g.model(*(case(g) for case in CASES.values())), level)
@@ -207,7 +209,7 @@ def with_symbols(model, *names):
     return model
 
 
-def test_an_encoder_keeps_its_kernels_and_serves_any_size():
+def encoder():
     model, _ = bert(2, 5, heads=2, head=12, opset=14)
     (target,) = (
         t
@@ -215,9 +217,17 @@ def test_an_encoder_keeps_its_kernels_and_serves_any_size():
         if list(onnx.numpy_helper.to_array(t).flat) == [2, 1, 1, 5]
     )
     target.CopyFrom(onnx.numpy_helper.from_array(ints(0, 1, 1, -1), target.name))
-    static = kernel_ops(imported(model)[0])
-    assert kernel_ops(imported(with_symbols(model, "batch", "length"))[0]) == static
-    run = compiled(model)
+    return model
+
+
+def test_an_encoder_keeps_its_kernels():
+    dynamic, _ = imported(with_symbols(encoder(), "batch", "length"))
+    assert kernel_ops(dynamic) == kernel_ops(imported(encoder())[0])
+
+
+@pytest.mark.sweep
+def test_an_encoder_serves_any_size():
+    run = compiled(model := with_symbols(encoder(), "batch", "length"))
     for batch, length in [(1, 1), (3, 7), (1, 16), (2, 37)]:
         _, inputs = bert(batch, length, heads=2, head=12, opset=14)
         assert_match(run(inputs), run_onnxruntime(model, inputs))
@@ -253,8 +263,7 @@ def test_a_decoder_generates_with_a_growing_cache():
         decoder.generate(model, run, prompt, 8)
 
 
-@pytest.mark.parametrize("image", [(12, 12), pytest.param(("H", "W"), marks=pytest.mark.sweep)])
-def test_convolutions_serve_any_batch(image):
+def convolutions(*image):
     g = Graph(x=["N", 3, *image])
     x = g.Relu(g.Conv("x", g.weight(32, 3, 3, 3), g.weight(32), pads=[1] * 4))
     x = g.MaxPool(
@@ -262,14 +271,39 @@ def test_convolutions_serve_any_batch(image):
     )
     x = g.Conv(g.Conv(x, g.weight(32, 1, 3, 3), group=32), g.weight(8, 32, 1, 1))
     x = g.ConvTranspose(x, g.weight(8, 4, 2, 2), strides=[2, 2])
-    model = g.model(x, g.Flatten(g.GlobalAveragePool(x)))
-    ops = set().union(*kernel_ops(imported(model)[0]))
-    assert {"packed_conv", "depthwise_conv"} <= ops and "conv" not in ops
-    run, fixed = compiled(model), image == (12, 12)
-    assert not fixed or ("winograd_conv" in ops and "conv_transpose" not in ops)
+    return g.model(x, g.Flatten(g.GlobalAveragePool(x)))
+
+
+def test_convolutions_stay_packed():
+    fixed, open_ = (
+        set().union(*kernel_ops(imported(convolutions(*image))[0], "llvm -mcpu=haswell"))
+        for image in [(12, 12), ("H", "W")]
+    )
+    assert {"packed_conv", "depthwise_conv"} <= fixed & open_ and "conv" not in fixed | open_
+    assert "winograd_conv" in fixed and "conv_transpose" not in fixed
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("image", [(12, 12), ("H", "W")])
+def test_convolutions_serve_any_batch(image):
+    run = compiled(model := convolutions(*image))
     for batch, other in [(1, (6, 7)), (3, (23, 18))]:
-        inputs = {"x": normal(batch, 3, *(image if fixed else other))}
+        inputs = {"x": normal(batch, 3, *(other if "H" in image else image))}
         assert_match(run(inputs), run_onnxruntime(model, inputs), 1e-4)
+
+
+@pytest.mark.sweep
+def test_integer_products_serve_any_size():
+    g, random = Graph(x=["N", 8, "H", "W"]), np.random.default_rng(0)
+    x, zero = g.QuantizeLinear("x", 0.05, np.array(120, np.uint8)), np.array(120, np.uint8)
+    filters, matrix = (random.integers(0, 60, s, np.uint8) for s in [(20, 8, 3, 3), (8, 40)])
+    rows = g.Reshape(g.Transpose(x, perm=[0, 2, 3, 1]), ints(0, -1, 8))
+    outputs = g.ConvInteger(x, filters, zero, pads=[1] * 4), g.MatMulInteger(rows, matrix, zero)
+    run = compiled(model := g.model(*outputs))
+    assert {"dot_conv", "dot_matmul"} <= set().union(*kernel_ops(imported(model)[0]))
+    for batch, *image in [(1, 1, 1), (3, 9, 14)]:
+        inputs = {"x": normal(batch, 8, *image)}
+        assert_match(run(inputs), run_onnxruntime(model, inputs))
 
 
 def test_the_command_writes_one_archive_for_any_size(tmp_path, monkeypatch):
@@ -281,3 +315,20 @@ def test_the_command_writes_one_archive_for_any_size(tmp_path, monkeypatch):
         assert cli.main(["run", "--inputs", "in.npz", "--output", "out.npz", "m.tar"]) == 0
         (actual,) = np.load("out.npz").values()
         np.testing.assert_array_equal(actual, x.reshape(sizes[0], -1))
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize(("op_type", "operands", "settings"), test_onnx_operators.CASES)
+def test_an_operator_on_symbols_is_right_or_refused(op_type, operands, settings):
+    """Every size but 1 becomes a symbol."""
+    model, inputs = single_op(op_type, *operands, **settings)
+    expected = run_onnxruntime(model, inputs)
+    for dimension in (d for info in model.graph.input for d in info.type.tensor_type.shape.dim):
+        if dimension.dim_value != 1:
+            dimension.dim_param = f"n{dimension.dim_value}"
+    try:
+        imported(model)
+    except ModelError as error:
+        assert "node 'layer'" in str(error)
+        pytest.skip(str(error))
+    assert_match(compiled(model)(inputs), expected)

@@ -118,7 +118,7 @@ def _tile_output(
     images, blocks, (*lines, line) = loops
     line_step, tile = output.split(line, _tile_rows(line.size, dot, target))
     rows, *within_row = [*lines, line_step]
-    count = max(math.prod(loop.size for loop in images), 1)
+    count = max(math.prod(loop.batch_size for loop in images), 1)
     band, band_rows = output.split(rows, band_length(rows.size, count, anchor, target))
     inner, lanes = [band_rows, *within_row], output.spatial[-1]
     output.make_innermost(*images, band, blocks, *inner, tile, lanes)
@@ -126,10 +126,13 @@ def _tile_output(
     output.vectorize(lanes)
 
     site = None
-    if choose_flag("whole_bands", count * band.size >= _LEAST_BANDS_PER_CORE * target.cores):
+    if choose_flag("whole_bands", count * band.batch_size >= _LEAST_BANDS_PER_CORE * target.cores):
         (site,) = parallelize(output, [output.fuse([*images, band])], work_of(anchor), target)
     else:
-        inner = parallelize(output, [*images, band, blocks, *inner], work_of(anchor), target)
+        outer = [*images, band, blocks]
+        if not isinstance(band.extent, int):  # there may be only one
+            outer = [output.fuse(outer)]
+        inner = parallelize(output, [*outer, *inner], work_of(anchor), target)
     anchor.compute_at(inner[-1])
     for stage in staging:
         _schedule_staging(stage, site, target)

@@ -18,6 +18,7 @@ from stepwell.dialects import relay
 from stepwell.dialects.module import target_of
 from stepwell.dialects.relay.builder import Tensor
 from stepwell.dialects.relay.integer import BoundedOp, DotConvOp, DotMatmulOp
+from stepwell.passes.relay.matching import is_empty
 from stepwell.passes.relay.quantize.sink_dequantize import selected_operands
 from stepwell.passes.relay.weight_only import WeightOnly
 from stepwell.passes.relay.weight_values import WeightReadingPass, value_of
@@ -83,7 +84,7 @@ class PackProduct(RewritePattern):
     def match_and_rewrite(
         self, op: relay.ConvOp | relay.MatmulOp, rewriter: PatternRewriter
     ) -> None:
-        if op.type.dtype != "int32" or any(t.symbols or t.size == 0 for t in op.input_types):
+        if op.type.dtype != "int32" or is_empty(op):
             return
         data, weight = _centred(op.operands[0]), Tensor(rewriter, op.operands[1])
         if data is None or op.result in self.weight_only or weight.value not in self.weight_only:
@@ -136,7 +137,7 @@ class PackProduct(RewritePattern):
             summed, channels = range(1, weight.rank), (weight.dims[0], *[1] * op.spatial_rank)
         else:
             columns = _packed_weight(weight.transpose([1, 0]), dot, lanes)
-            rows = x.pad({x.rank - 1: (0, -x.dims[-1] % dot.group)})
+            rows = x.pad({x.rank - 1: (0, -weight.dims[0] % dot.group)})
             y = rows.apply(DotMatmulOp, columns, dot.is_narrow).unpack([x.rank - 1], op.type.shape)
             summed, channels = range(1), weight.dims[1:]
         if (known := value_of(zero.value, {})) is not None and known == 0:
@@ -173,7 +174,7 @@ def _conv(
 ) -> Tensor:
     weight, groups = _merge_groups(weight, op.groups.data, lanes, dot.group)
     filters = _packed_weight(weight.transpose([0, *range(2, weight.rank), 1]), dot, lanes)
-    channels = x.dims[1]
+    channels = weight.dims[1] * groups
     block = lanes if channels > lanes // 2 else channels + -channels % dot.group
     widths = {axis: (w.before, w.after) for axis, w in enumerate(op.windows, 2)}
     windows = [replace(window, before=0, after=0) for window in op.windows]
