@@ -104,8 +104,11 @@ def test_col2im_sweep():
         dilations=[[1, 1], [3, 2]],
         pads=[[0, 0, 0, 0], [2, 0, 1, 1]],
     )
+    check_sweep((columns(**choice) for choice in choices), 18)
+    # ONNX Runtime misplaces the blocks of a volume with uneven pads.
     volume = columns([3, 4, 5], [2, 1, 3], [1, 2, 1], [1, 1, 2], [0, 1, 0, 1, 0, 0])
-    check_sweep([volume, *(columns(**choice) for choice in choices)], 18)
+    model, inputs = together([volume])
+    assert_match(run([volume]), onnx.reference.ReferenceEvaluator(model).run(None, inputs))
 
 
 @pytest.mark.sweep
@@ -115,7 +118,7 @@ def test_resize_sweep():
         coordinate_transformation_mode=[*transforms, "align_corners"],
         mode=["nearest", "linear", "cubic"],
     )
-    targets = [(floats(1, 1, 1.7, 0.6),), (None, ints(2, 3, 8, 3))]
+    targets = [(floats(1, 1, 1.73, 0.61),), (None, ints(2, 3, 8, 3))]
     check_sweep(
         (case("Resize", IMAGE, None, *t, fixed=[1, 2, 3], **c) for c in choices for t in targets),
         19,
