@@ -56,6 +56,15 @@ def test_a_log_probability_near_zero_keeps_its_precision():
     np.testing.assert_allclose(run_compiled(module, [x], weights)[0], expected, rtol=1e-5)
 
 
+def test_in_opset_18_a_group_has_one_scale_and_bias():
+    per_group = normal(3), normal(3, seed=1)
+    model, inputs = together([case("GroupNormalization", X, *per_group, num_groups=3)], 18)
+    module, weights = imported(model)
+    newer = case("GroupNormalization", X, *np.repeat(per_group, 2, axis=1), num_groups=3)
+    actual = reference.run_module(module, list(inputs.values()), weights)
+    assert_match(actual, run_onnxruntime(*together([newer], 21)))
+
+
 def windows(rank, **more):
     return combinations(
         kernel_shape=[[3, 2, 2][:rank]],

@@ -21,7 +21,7 @@ def _moments(x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def _deviation(node: Node, variance: Tensor) -> Tensor:
-    return (variance + node.get("epsilon")).apply(relay.SqrtOp)
+    return (variance + float(node.get("epsilon"))).apply(relay.SqrtOp)
 
 
 @converts("BatchNormalization")
@@ -74,7 +74,7 @@ def _group_norm(node: Node, x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
 @converts("MeanVarianceNormalization")
 def _mean_variance_norm(node: Node, x: Tensor) -> Tensor:
     _, centred, variance = _moments(x, node.axes(node.get("axes") or range(x.rank), x.rank))
-    return centred / (variance.apply(relay.SqrtOp) + node.get("epsilon", 1e-9))
+    return centred / (variance.apply(relay.SqrtOp) + float(node.get("epsilon", 1e-9)))
 
 
 @converts("LRN")

@@ -39,7 +39,7 @@ def _positions_of_maxima(x: Tensor, windows: Sequence[Window], column_major: boo
     rows = stored = x.scalar(0)
     for axis, (window, size) in enumerate(zip(windows, sizes, strict=True)):
         along = _taps_inside(x, window, size)
-        shape: list[Index] = [1] * 2 * rank
+        shape: list[Index] = [1] * (2 * rank)
         shape[axis::rank] = along.shape
         rows = rows * size + along.reshape(shape)
         stored = stored + along.reshape(shape) * product(sizes[:axis]) if column_major else rows
