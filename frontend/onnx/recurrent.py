@@ -206,13 +206,13 @@ def _recurrent(
     activations, results = list(_activations(node, usual, count)), []
     zeros = x.constant(0).broadcast_to((batch, hidden))
     for k in range(count):
-        products, bias = _times(x, _own(w, k)), None
+        products, bias = _times(x.reshape((steps * batch, width)), _own(w, k)), None
         if b is not None:
             first, bias = _part(_own(b, k), 0, size), _part(_own(b, k), size, 2 * size)
             if not node.get("linear_before_reset"):
                 first, bias = first + bias, None
             products += first
-        own = activations[k * len(usual) :]
+        products, own = products.reshape((steps, batch, size)), activations[k * len(usual) :]
         direction = _Direction(node, hidden, _own(r, k), bias, p and _own(p, k), own)
         states = [zeros if s is None else _own(s, k) for s in (h, c)[: 1 + (gates == 4)]]
         results.append(_run(direction, products, states, lengths, k == 1 or way == "reverse"))
