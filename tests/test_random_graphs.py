@@ -1,14 +1,27 @@
-"""Random graphs: every Relay pass, and the compiled code, against the NumPy reference."""
+"""Random graphs: every Relay pass, and the compiled code, against the oracles."""
 
+import collections
+
+import numpy as np
+import onnx
 import pytest
 
-from stepwell import reference
+from stepwell import RunError, reference
 from stepwell._building import build
 from stepwell.dialects.text import print_module
 from stepwell.dialects.verify import verify_module
 from stepwell.lowering.pipelines import Level, Observer, Options, lower
-from tests.harness import TARGETS, assert_match, parsed, run_compiled, run_executable
+from tests.harness import (
+    TARGETS,
+    assert_match,
+    imported,
+    parsed,
+    run_compiled,
+    run_executable,
+    run_onnxruntime,
+)
 from tests.random_graphs import RandomGraph
+from tests.random_models import MAKERS, RandomModel
 
 TOLERANCE = 1e-4
 
@@ -57,3 +70,49 @@ def test_every_level_survives_text(seed):
         module = parsed(text)
     actual = run_executable(build(module, graph.weights, Options()).load(), graph.inputs)
     assert_match(actual, expected, tolerance=0)
+
+
+def assert_near(actual, expected, note):
+    """The error follows the size of the terms, which is at least 1, and not that of their sum."""
+    for got, wanted in zip(actual, expected, strict=True):
+        largest = np.abs(wanted.astype(float)).max(initial=0)
+        if 0 <= largest < 1 and wanted.dtype.kind == "f":
+            got, wanted = np.asarray(got + 1), np.asarray(wanted + 1)
+        assert_match([got], [wanted], TOLERANCE, note)
+
+
+@pytest.mark.parametrize("seed", seeds(6, 1000))
+def test_models_match_onnxruntime(seed):
+    made = RandomModel(seed)
+    text, inputs = onnx.printer.to_text(made.model), list(made.inputs.values())
+    expected, (module, weights) = run_onnxruntime(made.model, made.inputs), imported(made.model)
+    assert_near(reference.run_module(module, inputs, weights), expected, f"reference\n{text}")
+    for level in (0, 3):
+        options = Options(TARGETS[seed % len(TARGETS)], level)
+        executable = build(module.clone(), weights, options).load()
+        assert_near(run_executable(executable, inputs), expected, f"-O{level}\n{text}")
+        for node, spoilt in made.spoilers:
+            with pytest.raises(RunError, match=f"'{node}'.*outside"):
+                run_executable(executable, (made.inputs | spoilt).values())
+
+
+@pytest.mark.parametrize("seed", seeds(10, 1000))
+def test_each_relay_pass_keeps_the_answer_of_a_model(seed):
+    made = RandomModel(10_000 + seed)
+    expected, (module, weights) = run_onnxruntime(made.model, made.inputs), imported(made.model)
+
+    def check(step, module):
+        verify_module(module)
+        actual = reference.run_module(module, list(made.inputs.values()), weights)
+        assert_near(actual, expected, f"after {step.name}\n{onnx.printer.to_text(made.model)}")
+
+    lower(module, Level.FUSED, after_each_pass(check, TARGETS[seed % len(TARGETS)]))
+
+
+@pytest.mark.sweep
+def test_the_models_seek_every_kind_of_fault():
+    models = list(map(RandomModel, range(1000)))
+    counts = collections.Counter(kind for made in models for kind in made.kinds)
+    for kind in {"empty"}.union(*(kinds for _, kinds, *_ in MAKERS)):
+        assert counts[kind] >= 40, kind
+    assert sum(bool(made.spoilers) for made in models) >= 40
