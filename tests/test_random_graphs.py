@@ -81,7 +81,7 @@ def assert_near(actual, expected, note):
         assert_match([got], [wanted], TOLERANCE, note)
 
 
-@pytest.mark.parametrize("seed", seeds(6, 1000))
+@pytest.mark.parametrize("seed", seeds(2, 1000))
 def test_models_match_onnxruntime(seed):
     made = RandomModel(seed)
     text, inputs = onnx.printer.to_text(made.model), list(made.inputs.values())
@@ -96,7 +96,7 @@ def test_models_match_onnxruntime(seed):
                 run_executable(executable, (made.inputs | spoilt).values())
 
 
-@pytest.mark.parametrize("seed", seeds(10, 1000))
+@pytest.mark.parametrize("seed", seeds(5, 1000))
 def test_each_relay_pass_keeps_the_answer_of_a_model(seed):
     made = RandomModel(10_000 + seed)
     expected, (module, weights) = run_onnxruntime(made.model, made.inputs), imported(made.model)

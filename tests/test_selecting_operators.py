@@ -182,8 +182,9 @@ def test_the_meaning_of_every_case(family):
 
 
 def test_a_sample_compiled():
-    one_of_each = {each.op_type: each for family in FAMILIES for each in [*family()][::-1]}
-    check([each for each in one_of_each.values() if not each.op_type.startswith("Reduce")])
+    """The detector's test compiles TopK, NonZero and NonMaxSuppression."""
+    one_of_each = {each.op_type: each for each in [*scatters(), *scans()][::-1]}
+    check([one_of_each[op_type] for op_type in ("ScatterND", "CumSum", "Det")])
 
 
 @pytest.mark.sweep
