@@ -10,7 +10,7 @@ from stepwell.dialects.relay.builder import Tensor
 from stepwell.dialects.types import format_shape
 from stepwell.frontend.onnx.agreement import with_sizes
 from stepwell.frontend.onnx.node import Node, converts
-from stepwell.frontend.onnx.regions import Pass, branch, loop
+from stepwell.frontend.onnx.regions import Pass, RankError, branch, loop
 from stepwell.frontend.onnx.rows import from_first_axis, reversed_rows, row_at, to_first_axis
 from stepwell.frontend.onnx.size_arithmetic import depends_on_data
 from stepwell.support.index import Index, maximum
@@ -36,9 +36,14 @@ def _if(node: Node, condition: Tensor) -> list[Tensor]:
     # Exporters branch on shapes, and the branch that is not taken may not even fit them.
     if isinstance(known := _as_size(node, condition), int):
         return scope.import_graph(arms[not known], ())
-    return branch(
-        scope, condition, [functools.partial(scope.import_graph, arm, ()) for arm in arms]
-    )
+    try:
+        return branch(
+            scope, condition, [functools.partial(scope.import_graph, a, ()) for a in arms]
+        )
+    except RankError:
+        if (assumed := scope.values.assumed(condition.value)) is None:
+            raise
+        return scope.import_graph(arms[not assumed], ())  # it decides shapes, so it is a setting
 
 
 def _limit(node: Node, trips: Tensor) -> Index | None:

@@ -14,14 +14,20 @@ from stepwell.support.errors import ModelError
 from stepwell.support.index import Index, variable, variables_of
 
 
+class RankError(ModelError):
+    """A result's rank or element type would depend on the run."""
+
+
 def _bound_in(block: Block) -> set[str]:
     return {symbol for op in block.ops for symbol in symbols_bound_by(op)}
 
 
-def _require_alike(what: str, first: Tensor, second: Tensor) -> None:
+def _require_alike(what: str, first: Tensor, second: Tensor, blocks: Sequence[Block] = ()) -> None:
     if (first.dtype, first.rank) != (second.dtype, second.rank):
+        for block in blocks:
+            block.drop_all_references()
         listed = " and ".join(f"{t.dtype} {format_shape(t.shape)}" for t in (first, second))
-        raise ModelError(f"{what} must keep one element type and rank, but is {listed}")
+        raise RankError(f"{what} must keep one element type and rank, but is {listed}")
 
 
 def _results(scope: Scope, op: relay.RegionOp) -> list[Tensor]:
@@ -51,7 +57,7 @@ def branch(
         raise ModelError(f"its branches give {len(given[0])} and {len(given[1])} outputs")
     types = []
     for position, (first, second) in enumerate(zip(*given, strict=True)):
-        _require_alike(f"output {position}", first, second)
+        _require_alike(f"output {position}", first, second, blocks)
         types.append(first.type.with_shape(map(merged, first.shape, second.shape)))
     op = relay.IfOp(condition.reshape(()).value, blocks, types, list(symbols.values()))
     return _results(scope, op)
