@@ -32,9 +32,9 @@ def imported(model, shapes={}):
     return module, weights
 
 
-def compiled(model, level=3):
+def compiled(model):
     """A function from inputs to outputs, whose runs share one instance."""
-    executable = build(*imported(model), Options("llvm", level)).load()
+    executable = build(*imported(model), Options("llvm")).load()
     instance = Instance(executable)
 
     def run(inputs):
@@ -107,6 +107,15 @@ CASES = {
     "einsum": lambda g: g.Einsum(filled(g), filled(g), equation="nmk,pmk->np"),
     "matmul": lambda g: g.MatMul(g.Transpose("x", perm=[0, 2, 1]), "x"),
     "dense": lambda g: g.Relu(g.MatMul("x", g.weight(6, 20))),
+    "dense in parts": lambda g: g.MatMul(g.Reshape(filled(g), ints(0, 0, 3, 2)), g.weight(2, 9)),
+    "attention": lambda g: g.MatMul(
+        g.Softmax(
+            g.MatMul(
+                filled(g), g.Transpose(keys := g.Pad("x", ints(1, 0, 0, 0, 0, 0)), perm=[0, 2, 1])
+            )
+        ),
+        keys,
+    ),
     "softmax": lambda g: g.Softmax(g.Transpose("x", perm=[0, 2, 1])),
     "mean": lambda g: g.ReduceMean(filled(g), axes=[1]),
     "concat": lambda g: g.Concat("x", g.Slice("x", ints(1), ints(END), ints(1)), axis=1),
@@ -116,36 +125,50 @@ CASES = {
     "counted range": lambda g: g.Range(np.int64(2), positives(g), np.int64(3)),
     "counted shape": lambda g: g.Reshape("x", listed(g, g.Min(positives(g), np.int64(1)), -1)),
 }
-SIZES = list(itertools.product((0, 1, 2, 5), repeat=2))
+SIZES = [*itertools.product((0, 1, 2, 5), repeat=2), (14, 19)]
 
 
 def graph():
     return Graph(x=["N", "M", 6])
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_shape_arithmetic_at_every_size(case):
-    model = (g := graph()).model(CASES[case](g))
+def interpreted(model):
     module, weights = imported(model)
-    module, agreed = parsed(print_module(module)), 0
+    module = parsed(print_module(module))
+    return lambda inputs: reference.run_module(module, list(inputs.values()), weights)
+
+
+@pytest.mark.parametrize("engine", [interpreted, pytest.param(compiled, marks=pytest.mark.sweep)])
+@pytest.mark.parametrize("case", CASES)
+def test_shape_arithmetic_at_every_size(case, engine):
+    run, agreed = engine(model := (g := graph()).model(CASES[case](g))), 0
     for sizes in SIZES:
         try:
-            expected = run_onnxruntime(model, {"x": (x := normal(*sizes, 6))})
+            expected = run_onnxruntime(model, inputs := {"x": normal(*sizes, 6)})
         except Exception:  # ONNX Runtime's errors have no common base
             continue
-        assert_match(reference.run_module(module, [x], weights), expected, note=str(sizes))
+        assert_match(run(inputs), expected, note=str(sizes))
         agreed += 1
     assert agreed >= 5
 
 
-@pytest.mark.sweep
-@pytest.mark.parametrize("level", [0, 3])
-def test_shape_arithmetic_compiled(level):
-    g = graph()
-    run = compiled(model := g.model(*(case(g) for case in CASES.values())), level)
-    for sizes in [(1, 2), (2, 1), (14, 19), (2, 5)]:
-        inputs = {"x": normal(*sizes, 6)}
-        assert_match(run(inputs), run_onnxruntime(model, inputs), note=str(sizes))
+def test_a_loop_stacks_the_rows_that_its_counter_slices():
+    model = onnx.parser.parse_model(
+        """<ir_version: 9, opset_import: ["": 19]>
+        rows (float[N, M] x) => (float[N, 1, M] y) <int64[1] one = {1}, bool yes = {1}> {
+          rows = Shape <end = 1> (x)
+          count = Squeeze (rows)
+          y = Loop (count, yes) <body = body (int64 i, bool go) => (bool on, float[1, M] row) {
+            on = Identity (go)
+            start = Reshape (i, one)
+            end = Add (start, one)
+            row = Slice (x, start, end)
+          }>
+        }"""
+    )
+    run = compiled(model)
+    for inputs in ({"x": normal(1, 3)}, {"x": normal(4, 2)}):
+        assert_match(run(inputs), run_onnxruntime(model, inputs))
 
 
 def test_sizes_that_must_agree_are_checked_by_each_run():

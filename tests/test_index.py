@@ -12,6 +12,7 @@ from stepwell.dialects.text import default_context
 from stepwell.support.index import (
     Facts,
     Span,
+    ceildiv,
     format_condition,
     format_index,
     maximum,
@@ -23,6 +24,7 @@ from stepwell.support.index import (
     unravel,
     variable,
 )
+from stepwell.support.index.cases import proves_by_cases, simplify_by_cases
 
 SEEDS = [*range(8), *(pytest.param(seed, marks=pytest.mark.sweep) for seed in range(8, 200))]
 EXTENT = "n"
@@ -61,6 +63,19 @@ def random_tree(rng, depth):
     )
 
 
+def test_cases_decide_what_ranges_cannot():
+    n, m = variable("N"), variable("M")
+    assert proves_by_cases(Facts(), minimum(n + m, 9) - minimum(n, 9))
+    assert not proves_by_cases(Facts(), minimum(n, 9) - n)
+    assert simplify_by_cases(Facts(), maximum(n - minimum(n, 5), 0)) == n - minimum(n, 5)
+
+
+def test_digits_rejoin_under_symbolic_sizes():
+    x, (n, m) = variable(0), map(variable, "NM")
+    for shape in itertools.product([n, n + m, 12, ceildiv(m, 8)], repeat=3):
+        assert Facts().simplify(ravel(unravel(x, [n, *shape]), [n, *shape])) == x, shape
+
+
 def cases(seed, count=120):
     rng = random.Random(seed)
     symbols = {key: variable(key) for key in (0, 1, 2, EXTENT)}
@@ -86,11 +101,14 @@ def test_simplifying_keeps_values_and_bounds_hold(seed):
             facts = facts.assuming(condition)
             points = [point for point in points if substitute(condition, point) >= 0]
         simple, (low, high) = facts.simplify(index), facts.bounds(index)
+        by_cases, proved = simplify_by_cases(facts, index), proves_by_cases(facts, index)
         for point in points:
             value = tree(point)
             assert substitute(index, point) == value, (index, point)
             assert substitute(simple, point) == value, (index, simple, point)
             assert low <= value <= high, (index, point)
+            assert substitute(by_cases, point) == value, (index, by_cases, point)
+            assert value >= 0 or not proved, (index, point)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

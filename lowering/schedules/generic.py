@@ -100,7 +100,9 @@ def accumulate_windows(anchor: Stage, accumulators: Sequence[Loop]) -> None:
         able = {"all": anchor.reduced} if taps <= _MOST_UNROLLED_TAPS else {}
         able |= {"row": anchor.reduced[-1:]} if row <= _LONGEST_UNROLLED_ROW else {}
         able |= {"none": []}
-        anchor.unroll(*able[choose("unroll_taps", next(iter(able)), able)])
+        # In an image of symbolic size the tests stay, and each copy of one slows the compiler.
+        fixed = all(isinstance(loop.extent, int) for loop in anchor.spatial[1:])
+        anchor.unroll(*able[choose("unroll_taps", next(iter(able)) if fixed else "none", able)])
 
 
 def window_tile(height: int, width: int, target: CpuTarget) -> tuple[int, int]:

@@ -18,11 +18,13 @@ from stepwell.support.index.expr import (
     Max,
     Min,
     Mod,
+    Product,
     Variable,
     as_atom,
     linear,
     map_atoms,
     of_atom,
+    product,
     split_multiples,
     variable,
 )
@@ -235,4 +237,28 @@ def _rejoin_digits(index: Index) -> Index:
                 if other != atom and isinstance(count, int) and as_atom(quotient % count) == other:
                     both = linear({atom: coefficient, other: other_coefficient})
                     return _rejoin_digits(index - both + x % (size * count) * coefficient)
+    return _rejoin_scaled_digits(index)
+
+
+def _factors_in(index: Index) -> list[Atom]:
+    atoms = index.terms if isinstance(index, Expr) else ()
+    return [f for atom in atoms for f in (atom.factors if isinstance(atom, Product) else [atom])]
+
+
+def _rejoin_scaled_digits(index: Expr) -> Index:
+    """The same where symbols multiply the digits: `x % c` is `x - x // c * c`, if that cancels."""
+    scaled = [f for a in index.terms if isinstance(a, Product) for f in a.factors]
+    for digit in dict.fromkeys(factor for factor in scaled if isinstance(factor, Mod)):
+        x, size = digit.operands
+        rest = x - x // size * size
+        joined = sum(
+            (
+                product(rest if f == digit else of_atom(f) for f in _factors_in(of_atom(atom))) * c
+                for atom, c in index.terms.items()
+            ),
+            start=index.constant,
+        )
+        quotients = {f for f in _factors_in(x // size) if isinstance(f, FloorDiv)}
+        if quotients and quotients.isdisjoint(_factors_in(joined)):
+            return _rejoin_digits(joined)
     return index

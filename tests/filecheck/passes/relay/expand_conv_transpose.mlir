@@ -41,9 +41,16 @@ func.func @extended(%x: !relay.tensor<1x4x5xf32>, %w: !relay.tensor<4x3x2xf32>) 
   func.return %y : !relay.tensor<1x3x11xf32>
 }
 
-// CHECK-LABEL: func.func @symbolic(
-// CHECK-NEXT: relay.conv_transpose
-func.func @symbolic(%x: !relay.tensor<(N)x4x5xf32>, %w: !relay.tensor<4x3x2xf32>) -> !relay.tensor<(N)x3x10xf32> {
+// CHECK-LABEL: func.func @symbolic_batch(
+// CHECK: relay.conv %x, {{.*}} : !relay.tensor<(N)x6x5xf32>
+func.func @symbolic_batch(%x: !relay.tensor<(N)x4x5xf32>, %w: !relay.tensor<4x3x2xf32>) -> !relay.tensor<(N)x3x10xf32> {
   %y = relay.conv_transpose %x, %w strides [2] dilations [1] pads [0, 0] groups 1 : !relay.tensor<(N)x3x10xf32>
   func.return %y : !relay.tensor<(N)x3x10xf32>
+}
+
+// CHECK-LABEL: func.func @symbolic_image(
+// CHECK-NEXT: relay.conv_transpose
+func.func @symbolic_image(%x: !relay.tensor<1x4x(N)xf32>, %w: !relay.tensor<4x3x2xf32>) -> !relay.tensor<1x3x(N * 2)xf32> {
+  %y = relay.conv_transpose %x, %w strides [2] dilations [1] pads [0, 0] groups 1 : !relay.tensor<1x3x(N * 2)xf32>
+  func.return %y : !relay.tensor<1x3x(N * 2)xf32>
 }
