@@ -336,6 +336,16 @@ def test_symbolic_sizes(kind):
         check(loss, arrays_for((2, 4, height, 6)), kind)
 
 
+@pytest.mark.parametrize("kind", ["debug", pytest.param("vm", marks=pytest.mark.sweep)])
+def test_an_imported_lstm(kind):
+    x, w, r = arrays_for((3, 2, 2), (2, 8, 2), (2, 8, 2))
+    node = helper.make_node(
+        "LSTM", ["x", "w", "r"], ["y"], hidden_size=2, direction="bidirectional"
+    )
+    main = relay.frontend.from_onnx(make_model([node], {"x": x, "w": w, "r": r}))[0]["main"]
+    check(relay.Function(main.params, scalar_of(main.body)), [x, w, r], kind)
+
+
 def test_chosen_weights_of_an_imported_model():
     model, data = small_network((2, 3, 6, 6)), normal(2, 3, 6, 6)
     mod, params = relay.frontend.from_onnx(model)

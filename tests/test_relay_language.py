@@ -4,11 +4,12 @@ import sys
 
 import numpy as np
 import pytest
+from onnx import helper
 
 from stepwell import InputError, IRError, IRModule, StepwellError, extend, relay, te
 from stepwell.relay import nn
 from stepwell.relay.loops import while_loop
-from tests.harness import assert_match, normal
+from tests.harness import assert_match, make_model, normal, run_onnxruntime
 
 INT, VECTOR, DATA = relay.TensorType((), "int32"), relay.TensorType((4,)), normal(4)
 X, Y, N = relay.var("x", VECTOR), relay.var("y", VECTOR), relay.var("n", INT)
@@ -210,6 +211,16 @@ def test_mutators_and_rewrites_reach_into_regions_and_functions():
     mod = IRModule({f: relay.Function([N, X], body), "main": relay.Function([N, X], f(N, X))})
     assert_match([runner(Tenfold().visit(f(N, X)))(1, DATA)], [np.tanh(DATA) + 5])
     assert_match([runner(to_sigmoid(mod))(1, DATA)], [1 / (1 + np.exp(-DATA)) + 0.5])
+
+
+def test_an_imported_recurrent_layer_reads_back_and_keeps_its_work_out_of_the_loop():
+    constants = {"w": normal(1, 6, 4), "r": normal(1, 6, 2)}
+    node = helper.make_node("GRU", ["x", "w", "r"], ["y"], hidden_size=2)
+    model, data = make_model([node], {"x": (3, 1, 4)}, constants), normal(3, 1, 4)
+    mod = relay.frontend.from_onnx(model)[0]
+    copy = relay.ExprMutator().visit(mod["main"])
+    assert depths(IRModule.from_expr(copy), "relay.matmul") == depths(mod, "relay.matmul")
+    assert_match([runner(copy)(data)], run_onnxruntime(model, {"x": data}))
 
 
 def test_a_function_that_binds_a_size_can_be_shown_but_not_taken_apart():
