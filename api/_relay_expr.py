@@ -141,7 +141,8 @@ class Expr:
             if not isinstance(signature := (function := expression(self)).checked_type, FuncType):
                 raise IRError(f"{spelt(signature)} is not a function")
             type_ = cast(FunctionType, function._value.type)
-            values, _ = arguments_for(signature.arg_types, args, type_.inputs.data, rigid=True)
+            own = symbols_in([function._value])
+            values, _ = arguments_for(signature.arg_types, args, type_.inputs.data, rigid=own)
             op = UNPLACED.insert(relay.ApplyOp(function._value, values))
             return assembled(signature.ret_type, op.results, [self, *args])
 
@@ -588,7 +589,7 @@ def arguments_for(
     given: Sequence[Any],
     types: Sequence[Attribute] | None = None,
     *,
-    rigid: Iterable[str] | bool = (),
+    rigid: Iterable[str] = (),
     names: Sequence[str] | None = None,
 ) -> tuple[list[SSAValue], dict[str, Index]]:
     """The values to pass, and what they make of the formals' symbols, but for `rigid` ones.
@@ -601,9 +602,9 @@ def arguments_for(
     wanted = [[next(rest) for _ in ir_types(formal)] for formal in formals]
     sizes: dict[str, Index] = {}
     for own, argument in zip(wanted, given, strict=True):
-        if rigid is not True and not isinstance(argument, Definition):
+        if not isinstance(argument, Definition):
             sizes = relay.bind_symbols(own, [value.type for value in values_of(argument)]) | sizes
-    for symbol in () if isinstance(rigid, bool) else rigid:
+    for symbol in rigid:
         sizes.pop(symbol, None)
     values = []
     for position, (formal, own, argument) in enumerate(zip(formals, wanted, given, strict=True)):

@@ -96,7 +96,8 @@ def _channel_sums(x: Tensor, before: int, after: int) -> Tensor:
 
 @gradient_of(relay.LrnOp)
 def _lrn(step: Step[relay.LrnOp], position: int) -> Tensor:
-    (x,), (alpha, beta, bias), size = step.operands, step.op.coefficients, step.op.size.data
+    (x,), (alpha, beta, bias) = step.operands, step.op.coefficients
+    size: int = step.op.size.data
     before, after = (size - 1) // 2, size // 2
     base = _channel_sums(x * x, before, after) * (alpha / size) + bias
     shared = _channel_sums(step.seed * step.result / base, after, before)
