@@ -28,7 +28,7 @@ def _transpose(op: relay.TransposeOp, x: Array) -> Array:
 
 @meaning(relay.SliceOp)
 def _slice(op: relay.SliceOp, x: Array) -> Array:
-    axes = zip(op.starts.data, op.steps.data, op.type.static_shape, strict=True)
+    axes = zip(np.array(op.starts.data), op.steps.data, op.type.static_shape, strict=True)
     return x[np.ix_(*(start + step * np.arange(count) for start, step, count in axes))]
 
 
@@ -39,7 +39,7 @@ def _concat(op: relay.ConcatOp, *inputs: Array) -> Array:
 
 @meaning(relay.PadOp)
 def _pad(op: relay.PadOp, x: Array, value: Array) -> Any:
-    widths = list(zip(op.before.data, op.after.data, strict=True))
+    widths: Any = list(zip(op.before.data, op.after.data, strict=True))
     mode: Any = op.mode.data
     if not widths:
         return x

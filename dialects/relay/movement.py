@@ -2,7 +2,7 @@
 
 from abc import ABC
 from collections.abc import Iterable, Sequence
-from typing import ClassVar
+from typing import ClassVar, cast
 
 from xdsl.dialects.builtin import IntAttr, StringAttr, UnitAttr
 from xdsl.ir import SSAValue
@@ -94,7 +94,7 @@ class SliceOp(MovementOp):
 
     name = "relay.slice"
     input = operand_def(TensorType)
-    starts = prop_def(Sizes)
+    starts = cast(Sizes, prop_def(Sizes))
     steps = prop_def(IntsAttr)
 
     def __init__(
@@ -149,8 +149,8 @@ class PadOp(MovementOp):
     name = "relay.pad"
     input = operand_def(TensorType)
     value = operand_def(TensorType)
-    before = prop_def(Sizes)
-    after = prop_def(Sizes)
+    before = cast(Sizes, prop_def(Sizes))
+    after = cast(Sizes, prop_def(Sizes))
     mode = prop_def(StringAttr)
 
     def __init__(

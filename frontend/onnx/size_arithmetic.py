@@ -4,6 +4,7 @@ A truth value is 0 or 1. An element that cannot be followed further is a variabl
 """
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -117,7 +118,7 @@ def _evaluate(op: relay.RelayOp, operands: Sequence[Array]) -> Array | None:
         return _moved(op, operands[:1], operands[1])
     if isinstance(op, relay.ReduceOp):
         rows = np.moveaxis(operands[0], op.axes.data, range(len(op.axes.data)))
-        columns = rows.reshape(-1, int(np.prod(op.type.static_shape))).T
+        columns = rows.reshape(-1, math.prod(op.type.static_shape)).T
         return _objects([functools.reduce(_REDUCERS[op.kind.data], c) for c in columns], op.type)
     rule = functools.partial(_cast, op) if isinstance(op, relay.CastOp) else _ELEMENTS.get(type(op))
     if rule is None:
@@ -156,7 +157,7 @@ class SizeArithmetic:
             variable(Element(value, position))
             if element is None or count_atoms(element) > _MOST_ATOMS
             else simplify_by_cases(Facts(), element)
-            for position, element in enumerate(elements or [None] * np.prod(type_.shape, dtype=int))
+            for position, element in enumerate(elements or [None] * math.prod(type_.static_shape))
         ]
         self._done[value] = _objects(settled, type_)
 
