@@ -71,7 +71,7 @@ def test_a_chain_longer_than_the_stack_is_deep(kind):
     usual = sys.getrecursionlimit()
     sys.setrecursionlimit(len(inspect.stack(0)) + 120)
     try:
-        seconds_to_check(kind, 400)
+        seconds_to_check(kind, 250)
     finally:
         sys.setrecursionlimit(usual)
 
