@@ -57,8 +57,17 @@ def makes(*kinds, weight=1, any_shape=False, empty=True):
 
 class RandomModel:
     def __init__(self, seed):
-        self.rng = rng = random.Random(seed)
-        self.numbers, self.opset = np.random.default_rng(seed), rng.choice(OPSETS)
+        self.rng, self.numbers = random.Random(seed), np.random.default_rng(seed)
+        while True:
+            self.make()
+            # Before opset 22, ONNX Runtime's pools may not have the shapes that it infers for them.
+            with contextlib.suppress(*_REFUSALS):
+                self.expected = run_onnxruntime(self.model, self.inputs)
+                return
+
+    def make(self):
+        rng = self.rng
+        self.opset = rng.choice(OPSETS)
         self.nodes, self.inputs, self.constants, self.arrays = [], {}, {}, {}
         self.kinds, self.outputs, self.spoilers = set(), [], []
         """A spoiler is a node, and inputs with which the run must fail there."""

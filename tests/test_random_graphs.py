@@ -11,15 +11,7 @@ from stepwell._building import build
 from stepwell.dialects.text import print_module
 from stepwell.dialects.verify import verify_module
 from stepwell.lowering.pipelines import Level, Observer, Options, lower
-from tests.harness import (
-    TARGETS,
-    assert_match,
-    imported,
-    parsed,
-    run_compiled,
-    run_executable,
-    run_onnxruntime,
-)
+from tests.harness import TARGETS, assert_match, imported, parsed, run_compiled, run_executable
 from tests.random_graphs import RandomGraph
 from tests.random_models import MAKERS, RandomModel
 
@@ -75,17 +67,16 @@ def test_every_level_survives_text(seed):
 def assert_near(actual, expected, note):
     """The error follows the size of the terms, which is at least 1, and not that of their sum."""
     for got, wanted in zip(actual, expected, strict=True):
-        largest = np.abs(wanted.astype(float)).max(initial=0)
-        if 0 <= largest < 1 and wanted.dtype.kind == "f":
-            got, wanted = np.asarray(got + 1), np.asarray(wanted + 1)
-        assert_match([got], [wanted], TOLERANCE, note)
+        assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape), note
+        allowed = TOLERANCE * np.abs(wanted).max(initial=1) if wanted.dtype.kind == "f" else 0
+        np.testing.assert_allclose(got, wanted, rtol=0, atol=allowed, err_msg=note)
 
 
 @pytest.mark.parametrize("seed", seeds(2, 1000))
 def test_models_match_onnxruntime(seed):
     made = RandomModel(seed)
     text, inputs = onnx.printer.to_text(made.model), list(made.inputs.values())
-    expected, (module, weights) = run_onnxruntime(made.model, made.inputs), imported(made.model)
+    expected, (module, weights) = made.expected, imported(made.model)
     assert_near(reference.run_module(module, inputs, weights), expected, f"reference\n{text}")
     for level in (0, 3):
         options = Options(TARGETS[seed % len(TARGETS)], level)
@@ -99,7 +90,7 @@ def test_models_match_onnxruntime(seed):
 @pytest.mark.parametrize("seed", seeds(5, 1000))
 def test_each_relay_pass_keeps_the_answer_of_a_model(seed):
     made = RandomModel(10_000 + seed)
-    expected, (module, weights) = run_onnxruntime(made.model, made.inputs), imported(made.model)
+    expected, (module, weights) = made.expected, imported(made.model)
 
     def check(step, module):
         verify_module(module)
