@@ -6,6 +6,9 @@ BIN := $(VENV)/bin
 PACKAGES := dialects frontend lowering passes reference runtime simulator support targets tools tuning
 INSTALLED := build/installed
 
+# The tests start hundreds of Python processes, each of which would compile the sources again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint lit pytest wheel sweep conformance frameworks bench bench-matmul bench-vta docs format clean
 
 demo: $(VENV)/demo.stamp

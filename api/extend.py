@@ -36,7 +36,7 @@ from stepwell.dialects.module import (
 from stepwell.dialects.relay.builder import Tensor
 from stepwell.dialects.relay.views import results_of
 from stepwell.dialects.text import default_context
-from stepwell.frontend.onnx.node import CONVERTERS, Node, converts
+from stepwell.frontend.onnx.node import CONVERTERS, Node
 from stepwell.lowering.schedules.default import REGISTERED_SCHEDULES
 from stepwell.support.errors import IRError, ScheduleError, suggest
 from stepwell.te import _tensor, create_schedule
@@ -209,15 +209,14 @@ def schedule(tag: str) -> Callable[[Decorated], Decorated]:
 
 
 def onnx_converter(op_type: str, since: int = 1) -> Callable[[Decorated], Decorated]:
-    """Decorates `convert(*inputs, *, attribute, ...)`, for a standard op that Stepwell lacks.
+    """Decorates `convert(*inputs, *, attribute, ...)`, for an op of the standard.
 
+    From opset `since` it replaces Stepwell's own, so a release that gains one changes nothing.
     An omitted input is None. A node with an attribute that `convert` does not name is refused.
     """
     with at_caller("extend.onnx_converter"):
         if not isinstance(op_type, str) or not onnx.defs.has(op_type):
             raise IRError(f"{op_type!r} is not an operator of ONNX's standard domain")
-        if since in CONVERTERS.get(op_type, {}):
-            raise IRError(f"{op_type} already has a converter from opset {since}")
 
     def decorate(convert: Decorated) -> Decorated:
         parameters = inspect.signature(convert).parameters.values()
@@ -242,7 +241,9 @@ def onnx_converter(op_type: str, since: int = 1) -> Callable[[Decorated], Decora
                 node.scope.builder.insert(op.clone(copies))
             return [Tensor(node.scope.builder, copies[value]) for value in results_of(block)]
 
-        converts(op_type, since=since)(converter)
+        others = CONVERTERS.get(op_type, {}).items()
+        kept = {v: c for v, c in others if v < since or c.__module__ == __name__}
+        CONVERTERS[op_type] = kept | {since: converter}
         return convert
 
     return decorate

@@ -232,14 +232,24 @@ def test_parts_of_an_operator_that_disagree_are_refused():
 
 def test_an_onnx_converter_with_a_new_operator():
     model, inputs = single_op("Atan", normal(3, 7))
-    with pytest.raises(ModelError, match="unsupported"):
-        relay.frontend.from_onnx(model)
     atan = extend.elementwise_operator("demo.atan", reference=np.arctan, compute=te.atan)
     extend.onnx_converter("Atan")(atan)
     mod, _ = relay.frontend.from_onnx(model)
     assert_match([run(mod, inputs["x0"])], run_onnxruntime(model, inputs))
-    with pytest.raises(stepwell.IRError, match="already has a converter"):
-        extend.onnx_converter("Conv")
+    assert "demo.atan" in mod.astext()  # and not the converter that Stepwell has
+
+
+def test_an_onnx_converter_for_an_operator_that_stepwell_lacks():
+    model, inputs = single_op("RandomUniformLike", normal(3), low=2.0, high=2.0)
+    with pytest.raises(ModelError, match="unsupported"):
+        relay.frontend.from_onnx(model)
+
+    @extend.onnx_converter("RandomUniformLike")
+    def middle(x, *, low, high):
+        return relay.full(relay.const((low + high) / 2), x.checked_type.shape, "float32")
+
+    mod, _ = relay.frontend.from_onnx(model)
+    assert_match([run(mod, inputs["x0"])], [np.full(3, 2, np.float32)])
 
 
 def test_an_onnx_converter_gets_the_attributes_that_it_names():

@@ -26,6 +26,13 @@ def _copy_spoilt_joins(block: Block) -> None:
             Rewriter.replace_op(op, concat)
 
 
+def _shorten_views(block: Block) -> None:
+    """Every later pass follows a view to its source, which in a long chain would be quadratic."""
+    for op in block.ops:
+        if isinstance(op, relay.ReshapeOp) and isinstance(inner := op.input.owner, relay.ReshapeOp):
+            op.operands = [inner.input]
+
+
 def _copy_borrowed_results(block: Block) -> None:
     for position in borrowed_results(block):
         terminator = block.last_op
@@ -46,6 +53,8 @@ class FuseOpsPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         outliner = Outliner(op)
         for function in public_functions(op):
+            for block in blocks_in(function.body.block):
+                _shorten_views(block)
             erase_unused(function.body.block)
             _copy_borrowed_results(function.body.block)
             for block in blocks_in(function.body.block):

@@ -21,3 +21,19 @@ func.func @f(%x: !tir.buffer<4xf32>) {
   tir.call @f(%x, %x) where []
   func.return
 }
+
+// -----
+
+// CHECK: tir.size: an index cannot be made of a value of type f32
+func.func @f(%n: f32) {
+  tir.size "K" = %n
+  func.return
+}
+
+// -----
+
+// CHECK: tir.copy: only a vector has a lane
+func.func @f(%x: !tir.buffer<4xf32>) {
+  tir.copy lane bytes from %x to %x
+  func.return
+}
