@@ -21,7 +21,7 @@ from stepwell.frontend.onnx import OnnxWeights, import_model
 from stepwell.support.cache import NO_CACHE_VARIABLE
 from stepwell.support.host import usable_cores
 from tests import conformance_cases, conformance_records
-from tests.conformance_records import CRASH, PASS, REFUSED, WRONG, Result
+from tests.conformance_records import CRASH, DISPUTED, PASS, REFUSED, WRONG, Result
 
 _SECONDS_PER_CASE = 300
 
@@ -156,7 +156,8 @@ def main():
     print(", ".join(f"{counts[outcome]} {outcome}" for outcome in (PASS, REFUSED, WRONG, CRASH)))
     if arguments.update:
         conformance_records.write(recorded | results if arguments.patterns else results)
-    return int(bool(counts[WRONG] or counts[CRASH] or (lost and not arguments.update)))
+    faults = {name for name, result in results.items() if result.outcome in (WRONG, CRASH)}
+    return int(bool(faults - DISPUTED.keys() or (lost and not arguments.update)))
 
 
 if __name__ == "__main__":

@@ -12,6 +12,18 @@ PASS, REFUSED, WRONG, CRASH = "pass", "refused", "wrong", "crash"
 PASSES, OTHERS = ROOT / "tests/conformance_passes.txt", ROOT / "tests/conformance_others.txt"
 PAGE = ROOT / "docs/conformance.md"
 
+_NOISE = (
+    "it expects the rounding noise of NumPy's complex64 FFT, 1.9e-7, where the exact result is 0"
+)
+DISPUTED = {
+    "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
+        "it counts the overhang of a `ceil_mode` window as padding"
+    ),
+    "dft_inverse": _NOISE,
+    "dft_inverse_opset19": _NOISE,
+}
+"""Why ONNX Runtime fails these cases too."""
+
 _INTRODUCTION = """\
 # ONNX conformance
 
@@ -28,6 +40,14 @@ A case passes if each output has the expected type and shape, floats are within 
 tolerances, and other elements are equal. It is refused if Stepwell raises a `StepwellError` that is
 not an `InternalError`. Any other exception, or the death of the process, is a crash.
 
+## Cases that count as wrong
+
+ONNX Runtime fails these too, and a test checks that Stepwell gives what ONNX Runtime does.
+
+| Case | Why |
+|---|---|
+{disputed}
+
 ## Running them
 
 | Command | Runs |
@@ -35,7 +55,7 @@ not an `InternalError`. Any other exception, or the death of the process, is a c
 | `python -m tests.conformance [PATTERN...]` | cases natively. A pattern is an operator, such as `Conv`, or a name, such as `'conv_*'`. `-v` lists the refusals |
 | the same with `--reference` | only the importer and the NumPy meaning of Relay, which is much quicker |
 | the same with `--update` | natively, and then rewrites this page and `tests/conformance_*.txt` for those cases |
-| `make test` | every case through the reference, and a fixed sample of the passes natively |
+| `make test` | every case through the reference, and natively the passes whose name's CRC-32 divides by 20 |
 | `make sweep` | every case natively |
 
 The first run generates the cases, and keeps them in `build/`.
@@ -98,7 +118,10 @@ def page(results):
         by_operator[tested[name]].append(result)
     counts = Counter(result.outcome for result in results.values())
     totals = {outcome: counts[outcome] for outcome in (PASS, REFUSED, WRONG, CRASH)}
-    text = _INTRODUCTION.format(total=len(results), version=onnx.__version__, **totals)
+    disputed = "\n".join(f"| `{name}` | {reason} |" for name, reason in DISPUTED.items())
+    text = _INTRODUCTION.format(
+        total=len(results), version=onnx.__version__, disputed=disputed, **totals
+    )
     for operator, own in sorted(by_operator.items()):
         others = [result for result in own if result.outcome != PASS]
         text += f"| {operator} | {len(own) - len(others)} | {len(own)} | {_summary(others)} |\n"

@@ -1,8 +1,10 @@
 """float16: conversions bit for bit, and arithmetic that is done in float32."""
 
+import copy
 import re
 
 import numpy as np
+import onnx
 import pytest
 from onnx import TensorProto, helper
 
@@ -11,6 +13,9 @@ from stepwell import IRError, ModelError, reference, te
 from stepwell._sources import source
 from stepwell.dialects.text import print_module
 from stepwell.lowering.pipelines import Level, Options, lower
+from tests.conformance import run_in_reference
+from tests.conformance_cases import load
+from tests.conformance_records import PASSES
 from tests.harness import (
     TARGETS,
     assert_match,
@@ -152,3 +157,51 @@ def test_a_c_function_refuses_float16():
     b = te.compute(a.shape, lambda i: te.sin(a[i]), name="b")
     with pytest.raises(IRError, match="sin cannot take or give float16; cast to float32"):
         stepwell.build(te.create_schedule(b.op), [a, b])
+
+
+def test_softmax_rounds_each_step_unless_its_sum_could_overflow():
+    for x in normal(5, 9).astype("f2"), np.zeros((1, 70000), "f2"):
+        module, weights = imported(single_op("Softmax", x)[0])
+        powers = np.exp((x - x.max(1, keepdims=True)).astype("f4")).astype("f2")
+        total = powers.sum(1, keepdims=True, dtype="f4")
+        expected = powers / (total.astype("f2") if x.size < 2**16 else total)
+        assert_same_bits(reference.run_module(module, [x], weights)[0], expected.astype("f2"))
+
+
+@pytest.mark.sweep
+def test_each_float32_node_test_keeps_its_meaning_in_float16():
+    """The oracle is the same model in float32, on the rounded inputs."""
+    compared = 0
+    for name in PASSES.read_text().split():
+        model, inputs, *_ = load(name)
+        if len(model.graph.node) > 1 or (halved := _in_float16(model)) is None:
+            continue
+        with np.errstate(over="ignore"):
+            pairs = zip(inputs, halved.graph.input, strict=True)
+            narrow = [x.astype("f2") if _is_half(info) else x for x, info in pairs]
+            wide = [x.astype(like.dtype) for x, like in zip(narrow, inputs, strict=True)]
+            outputs = zip(run_in_reference(model, wide), halved.graph.output, strict=True)
+            expected = [y.astype("f2") if _is_half(info) else y for y, info in outputs]
+        for got, wanted in zip(run_in_reference(halved, narrow), expected, strict=True):
+            scale = float(np.abs(wanted[np.isfinite(wanted)]).max(initial=0))
+            tolerance = max(2e-3 * scale, 1e-6) if wanted.dtype.kind == "f" else 0
+            np.testing.assert_allclose(got, wanted, 0, tolerance, err_msg=name, strict=True)
+        compared += 1
+    assert compared > 700
+
+
+def _is_half(info):
+    return info.type.tensor_type.elem_type == TensorProto.FLOAT16
+
+
+def _in_float16(model):
+    """The model with float16 for float32, if its schema then gives the same types."""
+    halved = copy.deepcopy(model)
+    for info in (*halved.graph.input, *halved.graph.output):
+        if info.type.tensor_type.elem_type == TensorProto.FLOAT:
+            info.type.tensor_type.elem_type = TensorProto.FLOAT16
+    try:
+        onnx.shape_inference.infer_shapes(halved, check_type=True, strict_mode=True)
+    except onnx.shape_inference.InferenceError:
+        return None
+    return halved if halved != model else None

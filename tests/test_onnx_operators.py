@@ -10,6 +10,8 @@ from onnx import TensorProto, helper
 
 from stepwell import ModelError, reference
 from stepwell.frontend.onnx.node import CONVERTERS
+from tests.conformance_cases import operators
+from tests.conformance_records import PASSES
 from tests.harness import (
     assert_match,
     check_import,
@@ -182,10 +184,11 @@ def test_operator(op_type, operands, settings):
 
 
 def test_every_converter_has_a_case():
-    tested_apart = {"Log1p"}  # newer than ONNX Runtime
-    integer = Path(__file__).with_name("test_integer_models.py").read_text()
-    tested_apart |= {op_type for op_type in CONVERTERS if f'"{op_type}"' in integer}
-    assert set(CONVERTERS) - tested_apart <= {parameters.values[0] for parameters in CASES}
+    """Here, in another file of tests, or among the node tests of ONNX that pass."""
+    text = "".join(path.read_text() for path in Path(__file__).parent.glob("test_*.py"))
+    tested = {op_type for op_type in CONVERTERS if f'"{op_type}"' in text}
+    tested |= {operators()[name] for name in PASSES.read_text().split()}
+    assert set(CONVERTERS) - tested <= {parameters.values[0] for parameters in CASES}
 
 
 @pytest.mark.parametrize("op_type", ["MaxPool", "AveragePool"])
