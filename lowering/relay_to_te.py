@@ -49,6 +49,7 @@ class StoreResults(RewritePattern):
     def match_and_rewrite(self, op: func.ReturnOp, rewriter: PatternRewriter) -> None:
         for position, value in enumerate(op.operands if _is_in_kernel(op) else ()):
             plain = isinstance(value.owner, te.ComputeOp) and not value.owner.is_reduction
+            plain |= isinstance(value.owner, te.ExternOp)
             if isinstance(value.type, relay.TensorType) and (
                 not plain or value in op.operands[:position]
             ):

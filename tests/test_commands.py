@@ -206,14 +206,14 @@ def test_a_bad_model_file(refused, content, message):
 
 def test_unsupported_operators_are_all_listed(refused):
     nodes = [
-        helper.make_node("Det", ["x"], ["a"], "first"),
+        helper.make_node("Multinomial", ["x"], ["a"], "first"),
         helper.make_node("Frobnicate", ["a"], ["b"], "second", domain="com.example"),
-        helper.make_node("Det", ["b"], ["y"], "third"),
+        helper.make_node("Multinomial", ["b"], ["y"], "third"),
     ]
     onnx.save(make_model(nodes, {"x": [2, 2]}), "u.onnx")
     refused(
         "compile u.onnx -o out",
-        "Det: nodes 'first', 'third'.*com.example.Frobnicate: node 'second'",
+        "Multinomial: nodes 'first', 'third'.*com.example.Frobnicate: node 'second'",
     )
 
 

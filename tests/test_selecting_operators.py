@@ -315,3 +315,11 @@ def test_a_bad_input_fails_the_run(bad, reason):
     for run in (reference.run_module, run_compiled):
         with pytest.raises(RunError, match=f"'layer0'.*{reason}"):
             run(module, list(inputs.values()), weights)
+
+
+def test_the_second_of_two_like_nodes_is_the_one_named():
+    good = case("ScatterND", normal(2, 3), ints(1, 0).reshape(1, 2), normal(1))
+    model, inputs = model_of([good, BAD_OPERANDS[1][0]], 21)
+    module, weights = imported(model)
+    with pytest.raises(RunError, match="'layer1'"):
+        run_compiled(module, list(inputs.values()), weights)

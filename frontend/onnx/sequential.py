@@ -7,7 +7,7 @@ from stepwell.frontend.onnx.node import Node, converts
 from stepwell.frontend.onnx.positions import one_number
 
 
-@converts("CumSum", "CumProd", since=11)
+@converts("CumSum", "CumProd")
 def _cumulative(node: Node, x: Tensor, along: Tensor) -> Tensor:
     (axis,) = node.integers("axis", one_number(node, along, "axis")) or []
     flags = {name: bool(node.get(name)) for name in ("exclusive", "reverse")}

@@ -50,16 +50,3 @@ def _trilu(node: Node, x: Tensor, k: Tensor | None = None) -> Tensor:
     edge = k.reshape(()) if k else diagonals.constant(0)
     dropped = diagonals < edge if node.get("upper") else diagonals > edge
     return dropped.where(x.constant(0), x)
-
-
-@converts("CumSum")
-def _cumulative_sum(node: Node, x: Tensor, along: Tensor) -> Tensor:
-    """Each element is a masked sum of its whole axis. Models use it to number a few tokens."""
-    axis = node.axis(node.static(along, "axis").item(), x.rank)
-    before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-    term = x.iota(size).reshape((size, *[1] * len(after)))
-    total = term.reshape((size, 1, *[1] * len(after)))
-    earlier, later = (total, term) if node.get("reverse") else (term, total)
-    included = earlier.apply(relay.LessOp if node.get("exclusive") else relay.LessEqualOp, later)
-    terms = included.where(x.reshape((*before, 1, size, *after)), 0)
-    return terms.reduce("sum", [axis + 1]).reshape(x.shape)

@@ -13,6 +13,12 @@ from stepwell.dialects.module import DEVICE, fresh_name, functions
 from stepwell.passes.relay.weight_only import is_scalar_constant
 
 
+def _failure_of(op: relay.RelayOp) -> str | None:
+    """The message names a node, so a kernel that may fail serves only that one."""
+    can_fail = getattr(op, "checked", True) is not None
+    return getattr(op, "failure", None) if can_fail else None
+
+
 class Outliner:
     """Makes kernels for the CPU, or for the accelerator that `device` names."""
 
@@ -30,10 +36,11 @@ class Outliner:
         arguments = [operand for operand in used if not is_scalar_constant(operand)]
 
         numbers = {v: number for number, v in enumerate([*arguments, *(op.result for op in ops)])}
-        structure = tuple(argument.type for argument in arguments) + tuple(
+        structure: tuple[Hashable, ...] = tuple(argument.type for argument in arguments) + tuple(
             (op.name, op.type, *sorted(op.properties.items()), *map(numbers.get, op.operands))
             for op in ops
         )
+        structure += tuple(map(_failure_of, ops))
         last = group[-1]
         location = fused(op.location for op in group)
         if structure not in self._kernels:
