@@ -246,6 +246,7 @@ def test_models_from_onnx_runtimes_quantiser(form, activations):
 @pytest.mark.parametrize(
     ("op_type", "count", "attributes"),
     [
+        ("QLinearAdd", 2, {}),
         ("QLinearMul", 2, {}),
         ("QLinearSigmoid", 1, {}),
         ("QLinearLeakyRelu", 1, {"alpha": 0.3}),

@@ -36,7 +36,7 @@ def _unpack(node: Node, x: Tensor, wanted: Tensor) -> Tensor:
     (radix, group), axis = _radix_and_group(node), node.axis(node.get("axis"), x.rank)
     if x.dtype.name not in ("uint8", "uint32"):
         node.refuse(f"takes uint8 or uint32, not {x.dtype}")
-    (count,) = node.integers("count", wanted) or ()
+    (count,) = node.integers("count", wanted) or []
     groups, width = -(-count // group), (radix**group - 1).bit_length()
     if count < 0 or x.shape[axis] != -(-groups * width // (x.dtype.itemsize * 8)):
         node.refuse(f"{count} codes do not fill the {x.shape[axis]} words of axis {axis}")
