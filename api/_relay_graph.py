@@ -70,7 +70,7 @@ class Node(Operation):
 
     @property
     def yielded(self) -> list[Sequence[SSAValue]]:
-        operands, parts = list(self.operands), []
+        operands, parts = list(self.operands), list[Sequence[SSAValue]]()
         for count in reversed(self.yields):
             parts.append(operands[len(operands) - count :])
             del operands[len(operands) - count :]

@@ -16,9 +16,6 @@ _NOISE = (
     "it expects the rounding noise of NumPy's complex64 FFT, 1.9e-7, where the exact result is 0"
 )
 DISPUTED = {
-    "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
-        "it counts the overhang of a `ceil_mode` window as padding"
-    ),
     "dft_inverse": _NOISE,
     "dft_inverse_opset19": _NOISE,
 }

@@ -35,6 +35,7 @@ from stepwell.frontend.onnx.limits import check_expansion, check_inputs
 from stepwell.frontend.onnx.node import Node, find_converter
 from stepwell.frontend.onnx.scope import Scope
 from stepwell.frontend.onnx.values import Values
+from stepwell.frontend.onnx.widening import widened
 from stepwell.support.errors import ModelError, suggest
 
 _INLINE_INTEGERS = 16
@@ -218,7 +219,7 @@ class _Importer(Scope):
             return self._expand(*expansion, inputs)
         node = Node(proto, schema, self)
         try:
-            outputs = converter(node, *inputs)
+            outputs = widened(proto.op_type, converter)(node, *inputs)
         except (ValueError, IndexError, OverflowError) as error:
             # Converters rely on the ranks and list lengths that the specification prescribes.
             shapes = ", ".join(format_shape(tensor.shape) for tensor in inputs if tensor)

@@ -54,7 +54,15 @@ def _positions_of_maxima(x: Tensor, windows: Sequence[Window], column_major: boo
 
 @converts("AveragePool")
 def _average_pool(node: Node, x: Tensor) -> Tensor:
-    return x.apply(relay.AvgPoolOp, windows_of(node, x), bool(node.get("count_include_pad")))
+    windows, counts_padding = windows_of(node, x), bool(node.get("count_include_pad"))
+    for window, size in zip(windows, x.shape[2:], strict=True):
+        if counts_padding and window.ceil_mode and window.dilation > 1:
+            if _without_overhang(node, window, size).after > window.after:
+                node.refuse(
+                    "ONNX's tests and ONNX Runtime disagree on whether count_include_pad counts "
+                    "the overhang of a dilated window with ceil_mode; state it in pads instead"
+                )
+    return x.apply(relay.AvgPoolOp, windows, counts_padding)
 
 
 def _without_overhang(node: Node, window: Window, size: Index) -> Window:

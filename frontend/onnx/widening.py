@@ -4,7 +4,6 @@ So a converter may compose Relay ops, and make constants such as a count or an e
 thought for float16's range and precision.
 """
 
-import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,8 +13,7 @@ from onnx.defs import OpSchema
 from stepwell.dialects import relay
 from stepwell.dialects.relay.builder import Tensor
 from stepwell.dialects.types import FLOAT16, DType, computing_dtype
-from stepwell.frontend.onnx.node import CONVERTERS, Converter, Node
-from stepwell.support.packages import import_files
+from stepwell.frontend.onnx.node import Converter, Node
 
 _INTERPOLATING = ("Col2Im", "GridSample", "Resize", "Upsample")
 """They compute, though their schemas admit strings."""
@@ -50,7 +48,6 @@ def _softmax_by_its_function_body(node: Node, x: Tensor) -> Tensor | None:
 
 
 def widened(op_type: str, converter: Converter) -> Converter:
-    @functools.wraps(converter)
     def convert(node: Node, *inputs: Tensor | None) -> Tensor | Sequence[Tensor]:
         halves = any(x is not None and x.dtype == FLOAT16 for x in inputs)
         if not (halves and onnx.defs.has(op_type)):
@@ -75,8 +72,3 @@ def widened(op_type: str, converter: Converter) -> Converter:
         return [y and narrow(k, y) for k, y in enumerate(outputs)]
 
     return convert
-
-
-import_files(__package__)  # so that every converter is registered, whatever its file's name
-for _op_type, _by_version in CONVERTERS.items():
-    _by_version.update({since: widened(_op_type, c) for since, c in _by_version.items()})
