@@ -85,7 +85,8 @@ def _operands_and_settings(op: OpType) -> tuple[str, str]:
     ]
     settings = []
     for name, setting in definition.properties.items():
-        (kind,) = setting.constr.get_bases() or set()
+        kinds = setting.constr.get_bases() or set()
+        (kind,) = {SizesAttr} if SizesAttr in kinds else kinds
         optional = "optional " * isinstance(setting, OptionalDef)
         settings.append(f"{optional}`{name}{PLACEHOLDERS[kind]}`")
     return ", ".join(operands), ", ".join(settings)
