@@ -13,6 +13,7 @@ from stepwell.dialects.text import print_module
 from stepwell.frontend.onnx import OnnxWeights, import_model
 from stepwell.lowering.pipelines import Level, Options, lower
 from stepwell.support.errors import ModelError, RunError
+from stepwell.tools.cli import main
 from tests.harness import (
     assert_match,
     check_import,
@@ -93,6 +94,77 @@ def test_a_loop_ends_by_either_test_and_grows_what_it_carries():
     check_runs(model_of(text), *feeds)
 
 
+def test_a_body_may_take_its_counter_and_condition_as_vectors():
+    text = """g (int64[1] n, bool[1] go, float[3,2] x) => (float[?,?,?] y, float[?,?] z) {
+      y, z = Loop(n, go) <
+        body = b (int64[1] i, bool[1] c) => (bool[1] more, float[?,?] row, float[?] flag) {
+          more = Identity(c)
+          row = Gather(x, i)
+          flag = Cast<to = 1>(c)
+        }>
+    }"""
+    check_runs(model_of(text), {"n": [3], "go": [True], "x": normal(3, 2)}, levels=[3])
+
+
+def test_later_passes_may_read_what_starts_empty():
+    text = """g (int64 n, bool go, float[1] x) => (float[?] y) {
+      empty = Constant<value = float[0] {}>()
+      y = Loop(n, go, empty) <body = b (int64 i, bool c, float[?] s) => (bool more, float[?] next) {
+        more = Identity(c)
+        later = Cast<to = 9>(i)
+        new = If(later) <
+          then_branch = a () => (float[1] t) {
+            end = Constant<value = int64[1] {-1}>()
+            last = Gather(s, end)
+            t = Add(last, x)
+          },
+          else_branch = b () => (float[1] e) { e = Abs(x) }>
+        next = Concat<axis = 0>(s, new)
+      }>
+    }"""
+    check_runs(model_of(text), *({"n": n, "go": True, "x": normal(1)} for n in (3, 0)), levels=[3])
+
+
+COUNTDOWN = """
+g (bool go, float count, float[n,3] x) => (int64[2,?] where) {
+  one = Constant<value = float {1}>()
+  rest, sum = Loop("", go, count, x) <
+    body = b (int64 i, bool c, float k, float[n,3] s) => (bool more, float left, float[n,3] next) {
+      left = Sub(k, one)
+      more = Cast<to = 9>(left)
+      next = Add(s, x)
+    }>
+  y = If(go) <
+    then_branch = a () => (float[n,3] t) { t = Relu(sum) },
+    else_branch = b () => (float[n,3] e) { e = Neg(sum) }>
+  where = NonZero(y)
+}"""
+
+
+def test_check_and_explain_take_control_flow_and_symbols(tmp_path, capsys):
+    model, inputs, page = (str(tmp_path / name) for name in ("m.onnx", "in.npz", "page.html"))
+    onnx.save(model_of(COUNTDOWN), model)
+    # The loop would never end if `count` were nudged to measure rounding.
+    np.savez(inputs, go=True, count=np.float32(3), x=normal(4, 3))
+    assert main(["check", "--dynamic", "--inputs", inputs, model]) == 0
+    assert "matches the reference" in capsys.readouterr().out
+    assert main(["explain", "--dynamic", "--output", page, model]) == 0
+    assert "relay.loop" in (tmp_path / "page.html").read_text()
+
+
+def test_check_takes_sizes_that_rounding_would_change(tmp_path):
+    text = """g (float[8] x) => (float[8] y) {
+      one = Constant<value = float {1}>()
+      same = Equal(x, one)
+      kept = Compress(x, same)
+      y = Add(kept, x)
+    }"""
+    model, inputs = str(tmp_path / "m.onnx"), str(tmp_path / "x.npy")
+    onnx.save(model_of(text), model)
+    np.save(inputs, np.ones(8, np.float32))
+    assert main(["check", "--inputs", inputs, model]) == 0
+
+
 def test_scan_follows_its_axes_and_directions():
     text = """g (float[2] s, float[2,5] a, float[5,2] b)
       => (float[2] last, float[2,5] p, float[5,2] q) {
@@ -121,6 +193,17 @@ def test_local_functions_call_one_another_with_attributes():
     assert_match(run_compiled(module, [x], weights), [np.float32([-1, 1, -2, 2])])
 
 
+def test_an_input_that_a_call_omits_is_omitted_in_branches_too():
+    text = """g (bool c, float[2] x) => (float[2] y) { y = my.F(c, x) }
+    <domain: "my", opset_import: ["": 19]> F (c, a, least) => (b) {
+      b = If(c) <
+        then_branch = p () => (float[2] t) { t = Clip(a, least) },
+        else_branch = q () => (float[2] e) { e = Abs(a) }>
+    }"""
+    (module, weights), x = imported(model_of(text)), np.float32([-1, 2])
+    assert_match(run_compiled(module, [np.array(True), x], weights), [x])
+
+
 @pytest.mark.parametrize(
     "text, message",
     [
@@ -141,8 +224,13 @@ def test_local_functions_call_one_another_with_attributes():
               else_branch = b () => (float[4] t) { t = Neg(x) }> }""",
             "RandomNormalLike: node 'noise'",
         ),
+        (
+            """g (float[4] x) => (float[4] z) { y, z = my.F(x) }
+            <domain: "my", opset_import: ["": 19]> F (a) => (b, c) { b = Neg(a) }""",
+            "'z' is an optional output",
+        ),
     ],
-    ids=["recursion", "ranks", "unsupported"],
+    ids=["recursion", "ranks", "unsupported", "undefined"],
 )
 def test_what_cannot_be_imported_is_named(text, message):
     with pytest.raises(ModelError, match=message):

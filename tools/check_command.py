@@ -11,13 +11,14 @@ from stepwell.support.errors import IRError, StepwellError, StepwellWarning
 from stepwell.support.tables import printable
 from stepwell.tools.console import parse_input_shapes
 from stepwell.tools.inputs import Inputs, add_input_arguments
-from stepwell.tools.options import add_build_arguments, options_from, with_quantization
+from stepwell.tools.options import add_build_arguments, add_dynamic, options_from, with_quantization
 
 SUMMARY = "compare compiled code with the reference, and name the pass and kernel at fault"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_build_arguments(parser)
+    add_dynamic(parser)
     add_input_arguments(parser)
     parser.add_argument("--seed", type=int, default=0, help="for random inputs (default: 0)")
     parser.add_argument(
@@ -46,7 +47,8 @@ def execute(arguments: argparse.Namespace) -> None:
     options = options_from(arguments)
     fill_mode = arguments.fill_mode or ("random" if arguments.inputs is None else None)
     inputs = Inputs(arguments.inputs, fill_mode, arguments.seed)
-    module, weights = load_model(arguments.file, parse_input_shapes(arguments.input_shapes))
+    shapes = parse_input_shapes(arguments.input_shapes)
+    module, weights = load_model(arguments.file, shapes, arguments.dynamic)
     if level_of(module) > Level.FUSED or any(map(holds_stages, functions(module))):
         raise IRError(
             f"'{arguments.file}' is below Relay, which is all that the reference evaluates; "

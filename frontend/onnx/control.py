@@ -57,8 +57,9 @@ def _limit(node: Node, trips: Tensor) -> Index | None:
 def _loop(
     node: Node, trips: Tensor | None = None, start: Tensor | None = None, *initial: Tensor
 ) -> list[Tensor]:
-    node.ignore("body")
     scope, true = node.scope, node.constant(np.array(True))
+    # As in ONNX Runtime, a body may declare its counter or its condition as a vector of one.
+    ranks = [len(info.type.tensor_type.shape.dim) for info in node.get("body").input]
     if trips is None and start is None:
         node.refuse("it has neither a trip count nor a condition, so it would never end")
     trips = None if trips is None else _scalar(node, trips, "the trip count", "int64")
@@ -70,7 +71,9 @@ def _loop(
         condition = _both(start, compared > 0)
 
     def body(counter: Tensor, carried: Sequence[Tensor]) -> Pass:
-        again, *outputs = scope.import_graph("body", [counter, true, *carried])
+        pairs = zip((counter, true), ranks, strict=False)
+        firsts = [tensor.reshape([1] * min(rank, 1)) for tensor, rank in pairs]
+        again, *outputs = scope.import_graph("body", [*firsts, *carried])
         if len(outputs) < len(carried):
             node.refuse(f"its body must give a condition and {len(carried)} carried values")
         tests = None if start is None else _scalar(node, again, "its body's condition", "bool")

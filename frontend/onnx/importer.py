@@ -198,11 +198,11 @@ class _Importer(Scope):
                 results = self._convert(proto)
             except (ModelError, VerifyException) as error:
                 raise ModelError(f"node '{name}' ({proto.op_type}): {error}") from None
-            for output, tensor in zip(proto.output, results, strict=False):
+            for output, tensor in _defined(proto, results):
                 self.bind(output, tensor)
         return [self._lookup(output.name) for output in outputs]
 
-    def _convert(self, proto: onnx.NodeProto) -> Sequence[Tensor]:
+    def _convert(self, proto: onnx.NodeProto) -> Sequence[Tensor | None]:
         self._node, opset = proto, self._frame.opset
         inputs = [self._lookup(name) if name else None for name in proto.input]
         if (expansion := self._local_functions.body_for(proto, opset)) is not None:
@@ -232,16 +232,27 @@ class _Importer(Scope):
 
     def _expand(
         self, body: onnx.FunctionProto, opset: int, inputs: Sequence[Tensor | None]
-    ) -> Sequence[Tensor]:
+    ) -> Sequence[Tensor | None]:
         given = {name: tensor for name, tensor in zip(body.input, inputs, strict=False) if tensor}
-        omitted = set(body.input) - set(given)
+        _omit(body.node, set(body.input) - set(given))
         with self._within(_Frame(self._block, opset, None, None, given)):
             for inner in body.node:
-                inner.input[:] = ["" if name in omitted else name for name in inner.input]
-                given.update(zip(inner.output, self._convert(inner), strict=False))
-            # An output that the node does not ask for may be left undefined, so any tensor will do.
-            first = self._lookup(body.output[0])
-            return [given.get(name, first) for name in body.output]
+                given.update(_defined(inner, self._convert(inner)))
+            return [given.get(name) for name in body.output]
+
+
+def _omit(nodes: Sequence[onnx.NodeProto], names: set[str]) -> None:
+    """Leave out the optional inputs that a function's caller does, in subgraphs too."""
+    for node in nodes:
+        node.input[:] = ["" if name in names else name for name in node.input]
+        for graph in (attribute.g for attribute in node.attribute):
+            _omit(graph.node, names - {own.name for own in (*graph.input, *graph.initializer)})
+
+
+def _defined(proto: onnx.NodeProto, results: Sequence[Tensor | None]) -> list[tuple[str, Tensor]]:
+    """An output may be left undefined, which is an error only if something reads it."""
+    pairs = zip(proto.output, results, strict=False)
+    return [(name, tensor) for name, tensor in pairs if tensor is not None]
 
 
 def _type_proto(tensor: Tensor | None) -> onnx.TypeProto:

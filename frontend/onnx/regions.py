@@ -90,10 +90,17 @@ def loop(
     while True:
         block = Block(arg_types=[COUNT, *types])
         counter, *carried = (Tensor(scope.builder, argument) for argument in block.args)
-        with scope.inside(block):
-            counter.value.name_hint, result = "i", body(counter, carried)
-        if not (changes := _changes(scope, initial, carried, result.carried, symbols)):
-            break
+        try:
+            with scope.inside(block):
+                counter.value.name_hint, result = "i", body(counter, carried)
+        except ModelError:
+            # A list that starts empty may be read in a branch that only later passes take.
+            if not (empty := _empty_axes(carried)):
+                raise
+            changes = dict.fromkeys(empty, scope.fresh_symbol("size"))
+        else:
+            if not (changes := _changes(scope, initial, carried, result.carried, symbols)):
+                break
         block.drop_all_references()
         for (position, axis), symbol in changes.items():
             shape = list(types[position].shape)
@@ -118,6 +125,12 @@ def loop(
     )
     results = _results(scope, op)
     return results[: len(initial)], results[len(initial) :]
+
+
+def _empty_axes(tensors: Sequence[Tensor]) -> list[tuple[int, int]]:
+    return [
+        (k, axis) for k, x in enumerate(tensors) for axis in range(x.rank) if x.shape[axis] == 0
+    ]
 
 
 def _changes(

@@ -6,6 +6,7 @@ evaluating the kernel's tensor expressions tells its operators' definitions from
 """
 
 import bisect
+import contextlib
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -24,7 +25,7 @@ from stepwell.lowering.relay_to_te import RelayToTePass
 from stepwell.passes.relay.fuse_ops import FuseOpsPass
 from stepwell.passes.relay.quantize.selection import is_quantized
 from stepwell.passes.tir.check_bounds import CheckBoundsPass
-from stepwell.support.errors import IRError
+from stepwell.support.errors import IRError, RunError
 from stepwell.tools.checking.compare import difference, noise_of
 from stepwell.tools.checking.graphs import Sample, calls_of, first_departure
 from stepwell.tools.checking.isolation import Run, run_isolated
@@ -55,6 +56,14 @@ def _variant(module: ModuleOp, sample: Sample, seed: int) -> list[Array]:
     return _nudged(sample, seed).evaluate(module)
 
 
+def _variants(module: ModuleOp, sample: Sample) -> Iterator[list[Array]]:
+    """Other inputs may give sizes that do not fit, or keep a loop with no limit from ending."""
+    if not any(isinstance(op, relay.LoopOp) and op.limit is None for op in module.walk()):
+        for seed in range(_VARIANTS):
+            with contextlib.suppress(RunError):
+                yield _variant(module, sample, seed)
+
+
 @dataclass(frozen=True)
 class Fault:
     pass_name: str
@@ -78,7 +87,7 @@ class Checker:
     ) -> None:
         self._original, self._sample, self._tolerance = module, sample, tolerance
         self.expected = sample.evaluate(module)
-        variants = [_variant(module, sample, seed) for seed in range(_VARIANTS)]
+        variants = [self.expected, *_variants(module, sample)]
         self._noise = list(map(noise_of, self.expected, zip(*variants, strict=True)))
         self._fused, self._relay = module.clone(), _RelaySteps()
         lower(self._fused, Level.FUSED, replace(options, observers=(self._relay,)))
