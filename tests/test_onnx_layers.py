@@ -65,6 +65,14 @@ def test_in_opset_18_a_group_has_one_scale_and_bias():
     assert_match(actual, run_onnxruntime(*together([newer], 21)))
 
 
+def test_the_overhang_of_a_dilated_average_is_not_guessed():
+    window = {"kernel_shape": [2], "strides": [2], "dilations": [2], "ceil_mode": 1}
+    imported(together([case("AveragePool", normal(1, 1, 5), count_include_pad=1, **window)], 19)[0])
+    overhanging = case("AveragePool", normal(1, 1, 6), count_include_pad=1, **window)
+    with pytest.raises(ModelError, match="state it in pads instead"):
+        imported(together([overhanging], 19)[0])
+
+
 def windows(rank, **more):
     return combinations(
         kernel_shape=[[3, 2, 2][:rank]],
@@ -92,6 +100,7 @@ def test_window_sweep(rank):
         *(
             case("AveragePool", x, **w)
             for w in windows(rank, ceil_mode=[0, 1], count_include_pad=[0, 1])
+            if not (w["ceil_mode"] and w["count_include_pad"] and max(w["dilations"]) > 1)
         ),
         *(case("LpPool", x, **w) for w in windows(rank, ceil_mode=[0, 1], p=[1, 3])),
     ]

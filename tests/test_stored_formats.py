@@ -1,7 +1,7 @@
 """Files written by earlier releases must open whole. Add to `tests/stored/`; never regenerate it.
 
 Each folder holds one tiny network with seeded weights at every level of IR and as an archive, with
-an input and ONNX Runtime's output for it.
+an input and ONNX Runtime's output for it. That of `dynamic-1` has symbols, a loop and a branch.
 """
 
 from pathlib import Path
