@@ -39,7 +39,11 @@ class SizedOutput:
         self.slot, self._shape = np.split(self.buffer.array.view(np.int64), [_SLOT_WORDS])
 
     def read(self) -> Array:
-        array = np.empty(self._shape, self.tensor.dtype)
+        try:
+            array = np.empty(self._shape, self.tensor.dtype)
+        except ValueError:  # it is empty, but its other sizes are beyond NumPy
+            shape = self._shape.tolist()
+            raise RunError(f"output '{self.tensor.name}' cannot have the shape {shape}") from None
         ctypes.memmove(array.ctypes.data, int(self.slot[0]), array.nbytes)
         return array
 

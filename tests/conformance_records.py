@@ -52,7 +52,7 @@ ONNX Runtime fails these too, and a test checks that Stepwell gives what ONNX Ru
 | `python -m tests.conformance [PATTERN...]` | cases natively. A pattern is an operator, such as `Conv`, or a name, such as `'conv_*'`. `-v` lists the refusals |
 | the same with `--reference` | only the importer and the NumPy meaning of Relay, which is much quicker |
 | the same with `--update` | natively, and then rewrites this page and `tests/conformance_*.txt` for those cases |
-| `make test` | every case through the reference, and natively the passes whose name's CRC-32 divides by 20 |
+| `make test` | every case through the reference, and natively the passes whose name's CRC-32 divides by 40 |
 | `make sweep` | every case natively |
 
 The first run generates the cases, and keeps them in `build/`.

@@ -12,7 +12,7 @@ from tests.conformance_records import CRASH, DISPUTED, PASS, REFUSED, WRONG
 from tests.harness import assert_match, run_onnxruntime
 
 RECORDED = conformance_records.read()
-_SHARDS, _NATIVE_ONE_IN = 2, 20
+_SHARDS, _NATIVE_ONE_IN = 2, 40
 
 
 def assert_as_recorded(results):

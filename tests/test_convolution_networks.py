@@ -70,13 +70,13 @@ def check_random_convolution(seed, monkeypatch):
     check(model, x, TARGETS[seed % len(TARGETS)], "relay.winograd_conv")
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_random_convolutions(seed, monkeypatch):
     check_random_convolution(seed, monkeypatch)
 
 
 @pytest.mark.sweep
-@pytest.mark.parametrize("seed", range(4, 150))
+@pytest.mark.parametrize("seed", range(2, 150))
 def test_many_random_convolutions(seed, monkeypatch):
     check_random_convolution(seed, monkeypatch)
 
@@ -106,13 +106,13 @@ def check_random_chain(seed, monkeypatch):
     check(net.finish(x), normal(*shape), TARGETS[seed % len(TARGETS)], "stepwell.band")
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_random_chains(seed, monkeypatch):
     check_random_chain(seed, monkeypatch)
 
 
 @pytest.mark.sweep
-@pytest.mark.parametrize("seed", range(4, 150))
+@pytest.mark.parametrize("seed", range(2, 150))
 def test_many_random_chains(seed, monkeypatch):
     check_random_chain(seed, monkeypatch)
 

@@ -260,7 +260,9 @@ def test_inspect_reads_functions_and_refuses_damage(command, lib, tmp_path):
 
 def test_compile_can_check_bounds(command, tmp_path):
     np.save("x.npy", X)
-    assert "tir.check" in command("compile m.onnx --check-bounds --print-ir-after tir-flatten").out
+    assert (
+        "tir.check" in command("compile m.onnx -O2 --check-bounds --print-ir-after tir-flatten").out
+    )
     command("run module.tar -i x.npy -o y.npz")
     assert_match([np.load("y.npz")["output_0"]], EXPECTED)
 

@@ -27,9 +27,7 @@ def random_input(module):
 
 
 @pytest.mark.parametrize("level", [slow_unless(level, (3,)) for level in (0, 3)])
-@pytest.mark.parametrize(
-    "name", [slow_unless(n, set(MODELS) - {"resnet18", "resnet50"}) for n in MODELS]
-)
+@pytest.mark.parametrize("name", [slow_unless(n, ("resnet50-v2", "mobilenet-v2")) for n in MODELS])
 def test_benchmark_model(name, level):
     model = MODELS[name]()
     weights = OnnxWeights(model, None)

@@ -26,7 +26,8 @@ def module_of(lines, inputs, result):
 
 def edge_values(dtype):
     if dtype.kind == "f":
-        return np.array(SPECIAL, dtype)
+        with np.errstate(over="ignore"):
+            return np.array(SPECIAL, dtype)
     if dtype.kind == "b":
         return np.array([False, True])
     limits = np.iinfo(dtype)

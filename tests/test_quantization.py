@@ -263,7 +263,7 @@ def test_the_report_tells_a_layers_own_error_from_what_it_inherits():
 
 @pytest.mark.filterwarnings("ignore::stepwell.StepwellWarning")
 @pytest.mark.parametrize(
-    "seed", [*range(30), *(pytest.param(s, marks=pytest.mark.sweep) for s in range(30, 600))]
+    "seed", [*range(12), *(pytest.param(s, marks=pytest.mark.sweep) for s in range(12, 600))]
 )
 def test_on_random_graphs_only_relay_quantize_changes_the_answer(seed):
     graph, answers = RandomGraph(30_000 + seed), []

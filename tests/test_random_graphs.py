@@ -28,7 +28,7 @@ def seeds(quick, total):
     return [*range(quick), *(pytest.param(s, marks=pytest.mark.sweep) for s in range(quick, total))]
 
 
-@pytest.mark.parametrize("seed", seeds(50, 1500))
+@pytest.mark.parametrize("seed", seeds(16, 1500))
 def test_compiled_code_matches_the_reference(seed):
     graph = RandomGraph(seed)
     expected = reference.run_module(graph.module, graph.inputs, graph.weights)
@@ -39,7 +39,7 @@ def test_compiled_code_matches_the_reference(seed):
         assert_match(actual, expected, TOLERANCE, f"-O{level}\n{print_module(graph.module)}")
 
 
-@pytest.mark.parametrize("seed", seeds(50, 1500))
+@pytest.mark.parametrize("seed", seeds(16, 1500))
 def test_each_relay_pass_keeps_the_answer(seed):
     graph = RandomGraph(10_000 + seed)
     expected = reference.run_module(graph.module, graph.inputs, graph.weights)
@@ -52,7 +52,7 @@ def test_each_relay_pass_keeps_the_answer(seed):
     lower(graph.module, Level.FUSED, after_each_pass(check, TARGETS[seed % len(TARGETS)]))
 
 
-@pytest.mark.parametrize("seed", seeds(6, 200))
+@pytest.mark.parametrize("seed", seeds(3, 200))
 def test_every_level_survives_text(seed):
     graph = RandomGraph(20_000 + seed)
     module, expected = graph.module, run_compiled(graph.module, graph.inputs, graph.weights)

@@ -172,7 +172,7 @@ def schedule_randomly(rng, s):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(60), *(pytest.param(seed, marks=pytest.mark.sweep) for seed in range(60, 2000))]
+    "seed", [*range(30), *(pytest.param(seed, marks=pytest.mark.sweep) for seed in range(30, 2000))]
 )
 def test_a_schedule_keeps_the_answer(seed):
     rng = random.Random(seed)

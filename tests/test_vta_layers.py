@@ -54,14 +54,14 @@ def check_random_layer(configuration, seed):
     assert devices(built) == ["vta"]
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("configuration", CONFIGURATIONS)
 def test_random_layers(configuration, seed):
     check_random_layer(configuration, seed)
 
 
 @pytest.mark.sweep
-@pytest.mark.parametrize("seed", range(12, 200))
+@pytest.mark.parametrize("seed", range(6, 200))
 @pytest.mark.parametrize("configuration", CONFIGURATIONS)
 def test_many_random_layers(configuration, seed):
     check_random_layer(configuration, seed)

@@ -70,7 +70,13 @@ def mixed_network():
     return net.finish(net.classifier(net.max_pool(net.conv(y, "head", 255, 1), 2, 2), "fc", 10))
 
 
-@pytest.mark.parametrize("configuration", CONFIGURATIONS)
+@pytest.mark.parametrize(
+    "configuration",
+    [
+        pytest.param(name, marks=() if name in ("default", "small") else pytest.mark.sweep)
+        for name in CONFIGURATIONS
+    ],
+)
 def test_a_network_of_awkward_layers(configuration):
     built = check_exact(*quantised(model := mixed_network()), CONFIGURATIONS[configuration])
     assert set(on_vta(built)) == products(model)

@@ -74,13 +74,13 @@ def check_random_product(seed):
     check(s, [t["a"], t["b"], t["result"]], [a, b], expected)
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(8))
 def test_random_products(seed):
     check_random_product(seed)
 
 
 @pytest.mark.sweep
-@pytest.mark.parametrize("seed", range(20, 400))
+@pytest.mark.parametrize("seed", range(8, 400))
 def test_many_random_products(seed):
     check_random_product(seed)
 

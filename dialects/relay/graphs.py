@@ -26,7 +26,7 @@ def needs_inlining(function: func.FuncOp) -> bool:
     kinds = relay.CallOp | relay.RegionOp | relay.ClosureOp | relay.ApplyOp | relay.BindSizeOp
     takes_functions = any(isinstance(argument.type, FunctionType) for argument in function.args)
     ops = (op for block in function.body.blocks for op in block.ops)
-    return takes_functions or any(isinstance(op, kinds) for op in ops)
+    return takes_functions or any(isinstance(op, kinds | RequireOp) for op in ops)
 
 
 def blocks_in(block: Block) -> Iterator[Block]:

@@ -67,7 +67,7 @@ builtin.module attributes {stepwell.target = "llvm -mtriple=x86_64-linux-gnu -mc
 
 // -----
 
-// CHECK: tir.load: depends on N, which only an entry's arguments can bind
+// CHECK: tir.load: depends on N, which nothing binds; run to-low-tir first
 builtin.module attributes {stepwell.target = "llvm -mtriple=x86_64-linux-gnu -mcpu=haswell"} {
   func.func @main(%x: !tir.buffer<8xf32>, %y: !tir.buffer<8xf32>, %params: !tir.buffer<0xui8>, %workspace: !tir.buffer<64xui8>) attributes {stepwell.inputs = ["x"], stepwell.outputs = ["y"], stepwell.params = {}} {
     %e = tir.load %x[N] : f32
