@@ -12,7 +12,8 @@ from xdsl.dialects.builtin import FloatAttr, IntAttr, StringAttr, UnitAttr
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def
 
-from stepwell._relay_expr import UNPLACED, Expr, builds, integers, settings_of, tensor
+from stepwell._relay_expr import UNPLACED, Expr, integers, settings_of, tensor
+from stepwell._relay_operators import builds
 from stepwell.dialects import relay, te
 from stepwell.dialects.locations import describe
 from stepwell.dialects.relay.builder import Tensor

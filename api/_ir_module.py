@@ -17,7 +17,6 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from stepwell._callers import at_caller
 from stepwell._relay_expr import Constant, Expr, UnsettledError, expression, free_vars, to_module
 from stepwell._relay_function import Function, GlobalVar, read_function, read_main
-from stepwell._relay_reading import input_names
 from stepwell._relay_types import Nesting
 from stepwell.dialects import relay
 from stepwell.dialects.locations import hint_name
@@ -30,6 +29,7 @@ from stepwell.dialects.module import (
     WEIGHTS,
     entry_of,
     functions,
+    input_names,
     new_module,
     public_functions,
     set_names_attribute,

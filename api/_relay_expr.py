@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import numbers
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple, ParamSpec, TypeAlias, cast
 
@@ -18,7 +17,7 @@ from xdsl.ir import Attribute, Block, Data, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from stepwell._callers import at_caller, caller_location
-from stepwell._relay_graph import Graph, Node, Substitution, graphs_from, rewritten, symbols_in
+from stepwell._relay_graph import Graph, Node, graphs_from, symbols_in
 from stepwell._relay_graph import post_order as post_order
 from stepwell._relay_placement import placed
 from stepwell._relay_types import (
@@ -97,7 +96,7 @@ def _arithmetic(
         with at_caller(build.name):
             written = (other, self) if reflected else (self, other)
             lhs, rhs = alike(*(reversed(written) if swapped else written))
-            return _result(lhs.apply(build, rhs), written)
+            return result_of(lhs.apply(build, rhs), written)
 
     return method
 
@@ -127,7 +126,7 @@ class Expr:
     @deferrable
     def astype(self, dtype: Any) -> Expr:
         with at_caller("astype"):
-            return _result(tensor(self).astype(element_type(dtype)), [self])
+            return result_of(tensor(self).astype(element_type(dtype)), [self])
 
     def __getitem__(self, index: int) -> Expr:
         return TupleGetItem(self, index)
@@ -169,7 +168,7 @@ class Expr:
     @deferrable
     def __neg__(self) -> Expr:
         with at_caller("relay.negative"):
-            return _result(-tensor(self), [self])
+            return result_of(-tensor(self), [self])
 
     __add__, __radd__ = _arithmetic(relay.AddOp), _arithmetic(relay.AddOp, True)
     __sub__, __rsub__ = _arithmetic(relay.SubtractOp), _arithmetic(relay.SubtractOp, True)
@@ -476,13 +475,6 @@ def alike(*operands: Any) -> list[Tensor]:
     ]
 
 
-def weight_tensor(value: Any, shape: Sequence[Index] | None, dtype: DType) -> Tensor:
-    """A layer's weight. A variable that has no type yet takes this one."""
-    if isinstance(value, Var) and not value._is_typed() and shape is not None:
-        value._declare(TensorType(shape, dtype))
-    return tensor(value)
-
-
 def expr_of(value: SSAValue) -> Expr:
     if isinstance(value.owner, relay.ConstantOp):
         return Constant(value.owner.array)
@@ -548,40 +540,13 @@ def variables_in(arguments: Iterable[Any]) -> list[Var]:
     return list(dict.fromkeys(found))
 
 
-def _result(result: Tensor | Sequence[Tensor], arguments: Iterable[Any]) -> Expr:
+def result_of(result: Tensor | Sequence[Tensor], arguments: Iterable[Any]) -> Expr:
     if not isinstance(result, Tensor):
-        return Tuple([_result(field, arguments) for field in result])
+        return Tuple([result_of(field, arguments) for field in result])
     if not isinstance(expr := expr_of(result.value), Call):
         return expr
     expr._free = variables_in(arguments)
     return expr
-
-
-def builds(function: Callable[Parameters, Tensor | Sequence[Tensor]]) -> Callable[Parameters, Any]:
-    """Make a public operator of a function on tensors, with errors that name the user's line."""
-    signature = inspect.signature(function)
-
-    @functools.wraps(function)
-    def operator(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Expr:
-        with at_caller(public.__name__):
-            try:
-                arguments = signature.bind(*args, **kwargs).arguments
-            except TypeError as error:
-                raise IRError(f"{error}; it takes {', '.join(signature.parameters)}") from None
-            return _result(function(*args, **kwargs), arguments.values())
-
-    public = deferrable(operator)
-    return public
-
-
-def rebuilt(
-    expr: Expr,
-    replacements: Mapping[SSAValue, SSAValue],
-    rule: Callable[[Call], SSAValue] = lambda call: call._value,
-) -> Expr:
-    """A copy with values replaced, and with `rule` applied to each op, operands first."""
-    values = rewritten(values_of(expr), replacements, lambda value: rule(Call(value)))
-    return assembled(expr.checked_type, values)
 
 
 def arguments_for(
@@ -616,21 +581,6 @@ def arguments_for(
             name = f"'{names[position]}'" if names else f"argument {position}"
             raise IRError(f"{name} is {spelt(formal)}, but is given {spelt(found)}")
     return values, sizes
-
-
-def substituted(expr: Any, variables: Sequence[Var], given: Sequence[Any]) -> Expr:
-    for variable, argument in zip(variables, given, strict=False):
-        if not variable._is_typed():
-            variable._declare(expression(argument).checked_type)
-    others = [variable for variable in variables_in([expr]) if variable not in variables]
-    values, sizes = arguments_for(
-        [variable.checked_type for variable in variables],
-        given,
-        rigid=symbols_in(values_of(*others)),
-        names=[variable.name_hint for variable in variables],
-    )
-    substitution = Substitution(dict(zip(values_of(*variables), values, strict=True)), sizes)
-    return assembled(expr.checked_type, substitution(values_of(expr)), [*given, *others])
 
 
 def to_module(

@@ -26,13 +26,13 @@ from stepwell._relay_expr import (
     expression,
     free_vars,
     lazily,
-    substituted,
     to_module,
     values_of,
     waiting_in,
 )
 from stepwell._relay_graph import Callee, Closure, Graph, Invoke, symbols_in
 from stepwell._relay_reading import Reader, obstacle_to_reading, parameters_of
+from stepwell._relay_rewriting import substituted
 from stepwell._relay_types import (
     FuncType,
     Nesting,

@@ -15,6 +15,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from stepwell._relay_types import unique_name
 from stepwell.dialects import relay
 from stepwell.dialects.relay.calls import substitute_in
+from stepwell.dialects.settings import substituted_properties
 from stepwell.support.index import Index, substitute, variable, variables_of
 
 Owner: TypeAlias = Operation | Block
@@ -182,14 +183,10 @@ def copy_op(op: Operation, operands: Sequence[SSAValue], sizes: dict[str, Index]
         limit = None if op.limit is None else substitute(op.limit, sizes)
         copy = type(op)(operands, types, renamed.values(), op.yields, limit, op.callee)
     else:
-        properties = {
-            name: setting.substitute(sizes) if isinstance(setting, relay.SizesAttr) else setting
-            for name, setting in op.properties.items()
-        }
         copy = op.create(
             operands=operands,
             result_types=types,
-            properties=properties,
+            properties=substituted_properties(op, sizes),
             attributes=op.attributes.copy(),
         )
     copy.location = op.location

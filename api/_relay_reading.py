@@ -1,7 +1,6 @@
 """Copying a module's functions into the graphs of expressions."""
 
 from collections.abc import Sequence
-from typing import TypeGuard
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
@@ -23,19 +22,15 @@ from stepwell._relay_graph import (
 from stepwell._relay_types import type_from
 from stepwell.dialects import relay
 from stepwell.dialects.locations import describe
-from stepwell.dialects.module import INPUTS, functions, names_attribute
+from stepwell.dialects.module import functions, input_names
 from stepwell.dialects.relay.calls import substitute_in
-from stepwell.dialects.relay.graphs import values_read_by
+from stepwell.dialects.relay.graphs import callees_of, is_recursive, values_read_by
 from stepwell.dialects.relay.requirements import RequireOp
 from stepwell.reference import Weights
 from stepwell.support.errors import IRError
 from stepwell.support.index import Index, substitute
 
 _Copies = dict[SSAValue, SSAValue]
-
-
-def input_names(function: func.FuncOp) -> list[str]:
-    return names_attribute(function, INPUTS) or [f"input_{n}" for n in range(len(function.args))]
 
 
 def parameters_of(function: func.FuncOp) -> list[Var]:
@@ -62,10 +57,8 @@ class Reader:
         self._weights: dict[str, SSAValue] = {}
         self._params: dict[str, SSAValue] = {}
         self._functions = {function.sym_name.data: function for function in functions(module)}
-        self._named_by = {
-            name: {op.callee.string_value() for op in function.walk() if _names_a_function(op)}
-            for name, function in self._functions.items()
-        }
+        named_by = {name: callees_of(function) for name, function in self._functions.items()}
+        self._recursive = {name for name in named_by if is_recursive(name, named_by)}
         self._callees = {name: self._callee(name) for name in self._functions}
         for op in module.ops:
             if isinstance(op, relay.PrepareOp):
@@ -80,11 +73,6 @@ class Reader:
             return Graph(values_of(*params), self.results(function, params))
 
         return Callee(name, load)
-
-    def _is_recursive(self, name: str) -> bool:
-        for reached in (found := list(self._named_by[name])):
-            found += self._named_by.get(reached, set()).difference(found)
-        return name in found
 
     def _read(
         self, block: Block, arguments: Sequence[SSAValue], copies: _Copies, sizes: dict[str, Index]
@@ -109,7 +97,7 @@ class Reader:
         if isinstance(op, relay.WeightOp):
             weight = Weight(key := op.key.data, op.type, self._arrays.get(key))
             return [self._weights.setdefault(key, weight._value)]
-        if isinstance(op, relay.CallOp) and not self._is_recursive(op.callee.string_value()):
+        if isinstance(op, relay.CallOp) and op.callee.string_value() not in self._recursive:
             body = self._functions[op.callee.string_value()].body.block
             inner = sizes | relay.bind_symbols(body.arg_types, [v.type for v in operands])
             results = self._read(body, operands, {}, inner)
@@ -152,7 +140,3 @@ class Reader:
             list(map(len, yielded)),
             limit,
         )
-
-
-def _names_a_function(op: Operation) -> TypeGuard[relay.CallOp | relay.ClosureOp]:
-    return isinstance(op, relay.CallOp | relay.ClosureOp)

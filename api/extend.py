@@ -20,10 +20,10 @@ from stepwell._relay_expr import (
     Var,
     expression,
     post_order,
-    rebuilt,
     settings_of,
     to_module,
 )
+from stepwell._relay_rewriting import rebuilt
 from stepwell.dialects import relay, te
 from stepwell.dialects.locations import describe
 from stepwell.dialects.module import (

@@ -14,8 +14,8 @@ from onnx.backend import base
 from stepwell import _building
 from stepwell.dialects.types import Array
 from stepwell.frontend.onnx import OnnxWeights, graph, import_model, load_model
-from stepwell.frontend.onnx.files import dtype_of
 from stepwell.frontend.onnx.functions import LocalFunctions
+from stepwell.frontend.onnx.inputs import input_dtype
 from stepwell.frontend.onnx.limits import check_expansion
 from stepwell.relay._qconfig import build_options
 from stepwell.runtime.executable import Instance, TensorInfo
@@ -85,7 +85,7 @@ class PreparedModel(base.BackendRep):
         check_expansion(self._model)
         source, opset = self._model.graph, graph.opset_of(self._model)
         graph.check_names(source)
-        self._dtypes = {i.name: _dtype(i) for i in source.input if i.name not in self._weights}
+        self._dtypes = {i.name: input_dtype(i) for i in source.input if i.name not in self._weights}
         nodes = graph.needed_nodes(source, {*self._weights, *self._dtypes})
         graph.check_operators(nodes, opset, LocalFunctions(self._model))
         self._options = build_options(str(Target(target)))
@@ -127,15 +127,6 @@ class PreparedModel(base.BackendRep):
             self.compilations += 1
         self._builds.appendleft(build)
         return build.instance
-
-
-def _dtype(info: onnx.ValueInfoProto) -> np.dtype[Any]:
-    if not info.type.HasField("tensor_type"):
-        raise ModelError(f"input '{info.name}' is not a tensor; only tensors are supported")
-    try:
-        return dtype_of(info.type.tensor_type.elem_type)
-    except ModelError as error:
-        raise ModelError(f"input '{info.name}': {error}") from None
 
 
 def _as_array(name: str, value: ArrayLike) -> Array:

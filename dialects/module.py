@@ -1,11 +1,14 @@
 """The attributes and conventions of a Stepwell module, at every level."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple, cast
 
+from xdsl.builder import Builder
 from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, ModuleOp, StringAttr, i64
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Operation
+from xdsl.ir import Block, Operation
+from xdsl.rewriter import InsertPoint
 
 from stepwell.support.errors import IRError
 from stepwell.targets.target import CpuTarget, parse_target
@@ -56,6 +59,10 @@ def names_attribute(op: Operation, name: str) -> list[str] | None:
 
 def set_names_attribute(op: Operation, name: str, names: Sequence[str]) -> None:
     op.attributes[name] = ArrayAttr(map(StringAttr, names))
+
+
+def input_names(function: FuncOp) -> list[str]:
+    return names_attribute(function, INPUTS) or [f"input_{n}" for n in range(len(function.args))]
 
 
 class Placement(NamedTuple):
@@ -112,6 +119,17 @@ def ancestors(op: Operation) -> Iterator[Operation]:
     while parent is not None:
         yield parent
         parent = parent.parent_op()
+
+
+@contextmanager
+def appending_to(block: Block, builder: Builder) -> Iterator[None]:
+    """Have the builder's ops go to the end of `block` for a while."""
+    outside = builder.insertion_point
+    builder.insertion_point = InsertPoint.at_end(block)
+    try:
+        yield
+    finally:
+        builder.insertion_point = outside
 
 
 def fresh_name(base: str, taken: set[str]) -> str:

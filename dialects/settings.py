@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 from xdsl.dialects.builtin import FloatAttr, IntAttr, StringAttr, UnitAttr, f64
-from xdsl.ir import Attribute, Data
+from xdsl.ir import Attribute, Data, Operation
 from xdsl.irdl import IRDLOperation, irdl_attr_definition
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
@@ -44,6 +44,13 @@ class SizesAttr(Data[tuple[Index, ...]]):
 
     def substitute(self, symbols: Mapping[str, Index]) -> "SizesAttr":
         return SizesAttr(tuple(substitute(size, symbols) for size in self.data))
+
+
+def substituted_properties(op: Operation, symbols: Mapping[str, Index]) -> dict[str, Attribute]:
+    return {
+        name: setting.substitute(symbols) if isinstance(setting, SizesAttr) else setting
+        for name, setting in op.properties.items()
+    }
 
 
 Sizes: TypeAlias = IntsAttr | SizesAttr

@@ -1,6 +1,6 @@
 """Finding and replacing the size symbols in a piece of IR."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from xdsl.dialects.builtin import ArrayAttr, FunctionType, StringAttr
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -13,8 +13,8 @@ from stepwell.dialects.types import ShapedType
 from stepwell.support.index import Index, substitute, variables_of
 
 
-def _values(root: Operation) -> Iterator[SSAValue]:
-    for op in root.walk():
+def _values(ops: Iterable[Operation]) -> Iterator[SSAValue]:
+    for op in ops:
         yield from op.results
         yield from (
             argument for region in op.regions for block in region.blocks for argument in block.args
@@ -22,11 +22,10 @@ def _values(root: Operation) -> Iterator[SSAValue]:
 
 
 def symbols_in(root: Operation) -> list[str]:
-    indices = [e for v in _values(root) if isinstance(v.type, ShapedType) for e in v.type.shape]
-    indices += [
-        e for op in root.walk() if isinstance(op, tir.IndexedOp) for e in op.expressions.data
-    ]
-    properties = (attribute for op in root.walk() for attribute in op.properties.values())
+    ops = list(root.walk())
+    indices = [e for v in _values(ops) if isinstance(v.type, ShapedType) for e in v.type.shape]
+    indices += [e for op in ops if isinstance(op, tir.IndexedOp) for e in op.expressions.data]
+    properties = (attribute for op in ops for attribute in op.properties.values())
     indices += [
         e for attribute in properties if isinstance(attribute, SizesAttr) for e in attribute.data
     ]
@@ -51,7 +50,7 @@ def replace_symbols(root: Operation, sizes: Mapping[str, Index]) -> None:
     def renamed(symbol: StringAttr) -> StringAttr:
         return StringAttr(str(sizes.get(symbol.data, symbol.data)))
 
-    for value in list(_values(root)):
+    for value in list(_values(root.walk())):
         if (type_ := substitute_in(value.type, sizes)) != value.type:
             Rewriter.replace_value_with_new_type(value, type_)
     for op in root.walk():

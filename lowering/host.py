@@ -24,6 +24,7 @@ from stepwell.lowering.host_writer import HostWriter
 from stepwell.lowering.signatures import BufferFunction, buffer_for, holds_stages
 from stepwell.passes.compiled import Compiled
 from stepwell.support.errors import IRError
+from stepwell.support.formats import SLOT_WORDS
 from stepwell.support.index import variable
 from stepwell.support.limits import MAX_CALL_DEPTH
 
@@ -65,7 +66,7 @@ class _Lowering:
         self._called = [graph for graph in self._graphs if graph.sym_name.data in called]
         self._check(module, called)
         params = (op for graph in self._called for op in graph.walk())
-        taken = {symbol for graph in self._called and self._graphs for symbol in symbols_in(graph)}
+        taken = {s for graph in self._graphs for s in symbols_in(graph)} if self._called else set()
         self._subroutines = Subroutines(
             {graph.sym_name.data for graph in self._called},
             {op.key.data: buffer_for(op.result) for op in params if isinstance(op, relay.ParamOp)},
@@ -113,12 +114,12 @@ class _Lowering:
             if inside.isdisjoint((type_ := buffer_for(result)).symbols):
                 homes.append(Fixed(lowered.outputs[position]))
             else:
-                cell = tir.BufferType([tir.SLOT_WORDS + type_.rank], "int64")
+                cell = tir.BufferType([SLOT_WORDS + type_.rank], "int64")
                 homes.append(Slot(lowered.retype_output(position, cell), 0))
         self._lower(lowered, writer, slots, homes, known, None)
         for home, result in zip(homes, lowered.results, strict=True):
             if isinstance(home, Slot):
-                for word, size in enumerate(buffer_for(result).shape, tir.SLOT_WORDS):
+                for word, size in enumerate(buffer_for(result).shape, SLOT_WORDS):
                     writer.store_size(size, home.table, [word])
         if any(isinstance(home, Slot) for home in homes):
             lowered.attributes[SIZED_OUTPUTS] = ArrayAttr(map(buffer_for, lowered.results))

@@ -228,9 +228,8 @@ class BlockLowering:
     def _kept(self, op: relay.LoopOp, position: int, used: list[Home | None]) -> SSAValue:
         """A value for the next pass, copied aside if it is in memory that is about to change."""
         value = op.following[position]
-        if (storage := storage_of(value)).owner is not op.body.block:
-            return self.buffers[value]
-        if storage is op.carried[position]:
+        storage = storage_of(value)
+        if storage.owner is not op.body.block or storage is op.carried[position]:
             return self.buffers[value]
         used.append(home := self._new_home(value))
         self.writer.copy(self.buffers[value], aside := home.open(self.writer, buffer_for(value)))

@@ -11,6 +11,7 @@ from stepwell.dialects.relay.views import last_uses_in, place_of, storage_of
 from stepwell.lowering.host_writer import HostWriter
 from stepwell.lowering.signatures import buffer_for
 from stepwell.support.errors import IRError
+from stepwell.support.formats import SLOT_WORDS
 from stepwell.support.index import Index
 from stepwell.support.memory import align
 
@@ -49,8 +50,8 @@ class Slots:
     def take(self) -> Slot:
         if self._free:
             return self._free.pop()
-        self.words += tir.SLOT_WORDS
-        return Slot(self.table, self.words - tir.SLOT_WORDS)
+        self.words += SLOT_WORDS
+        return Slot(self.table, self.words - SLOT_WORDS)
 
     def give_back(self, home: Home | None) -> None:
         if isinstance(home, Slot) and home.table is self.table:

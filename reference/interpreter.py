@@ -14,6 +14,7 @@ from stepwell.dialects.locations import describe
 from stepwell.dialects.relay.calls import find_callee
 from stepwell.dialects.relay.graphs import values_read_by
 from stepwell.dialects.relay.requirements import RequireOp
+from stepwell.dialects.settings import substituted_properties
 from stepwell.dialects.types import Array
 from stepwell.reference.evaluate import Weights, evaluate_op, read_weight
 from stepwell.support.errors import IRError, RunError
@@ -187,10 +188,7 @@ def _bound(op: relay.RelayOp, symbols: Mapping[str, Index]) -> relay.RelayOp:
     if min(type_.static_shape, default=0) < 0:
         raise RunError(f"{describe(op)}: a size of its result is negative")
     stand_ins = Block(arg_types=[type_.substitute(symbols) for type_ in op.input_types]).args
-    properties = {
-        name: setting.substitute(symbols) if isinstance(setting, relay.SizesAttr) else setting
-        for name, setting in op.properties.items()
-    }
+    properties = substituted_properties(op, symbols)
     bound = op.create(operands=stand_ins, result_types=[type_], properties=properties)
     bound.location = op.location
     return bound

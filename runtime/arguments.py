@@ -9,9 +9,7 @@ from stepwell.runtime.driver import Buffer
 from stepwell.runtime.ndarray import Device
 from stepwell.runtime.tensors import Array, TensorInfo
 from stepwell.support.errors import RunError
-
-_SLOT_WORDS = 2
-"""The address of memory that the code has allocated, and its capacity."""
+from stepwell.support.formats import SLOT_WORDS
 
 
 class Argument:
@@ -35,8 +33,8 @@ class SizedOutput:
     """One whose size depends on data. The code fills a slot, and writes the shape after it."""
 
     def __init__(self, tensor: TensorInfo, device: Device) -> None:
-        self.tensor, self.buffer = tensor, device._allocate(8 * (_SLOT_WORDS + len(tensor.shape)))
-        self.slot, self._shape = np.split(self.buffer.array.view(np.int64), [_SLOT_WORDS])
+        self.tensor, self.buffer = tensor, device._allocate(8 * (SLOT_WORDS + len(tensor.shape)))
+        self.slot, self._shape = np.split(self.buffer.array.view(np.int64), [SLOT_WORDS])
 
     def read(self) -> Array:
         try:
@@ -50,7 +48,7 @@ class SizedOutput:
 
 def free_slots(tables: list[Array]) -> None:
     free = ctypes.CDLL(None).free
-    for addresses in (table[::_SLOT_WORDS] for table in tables):
+    for addresses in (table[::SLOT_WORDS] for table in tables):
         for address in addresses[addresses != 0]:
             free(ctypes.c_void_p(int(address)))
 

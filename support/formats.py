@@ -5,3 +5,6 @@ ARCHIVE_FORMAT = 2
 
 INTERFACE_MARKER = b"stepwell-interface:"
 """In the code of a built function, this comes before its interface: JSON, and then a zero byte."""
+
+SLOT_WORDS = 2
+"""A slot is an address and a capacity, in a buffer of i64. Zeros are an empty one."""

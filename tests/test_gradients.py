@@ -6,7 +6,8 @@ from onnx import helper
 
 from examples import train
 from stepwell import IRError, IRModule, relay
-from stepwell._relay_expr import builds, tensor
+from stepwell._relay_expr import tensor
+from stepwell._relay_operators import builds
 from stepwell.dialects import relay as dialect
 from stepwell.dialects.relay.elementwise import AtanOp, FmodOp
 from stepwell.dialects.relay.scatter import ScatterOp

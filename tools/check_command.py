@@ -34,7 +34,7 @@ def execute(arguments: argparse.Namespace) -> None:
     from stepwell._loading import load_model
     from stepwell.dialects import relay
     from stepwell.dialects.locations import node_names
-    from stepwell.dialects.module import INPUTS, entry_of, functions, names_attribute
+    from stepwell.dialects.module import entry_of, functions, input_names
     from stepwell.lowering.pipelines import Level, level_of
     from stepwell.lowering.signatures import holds_stages
     from stepwell.passes.relay.quantize.selection import is_quantized
@@ -56,7 +56,7 @@ def execute(arguments: argparse.Namespace) -> None:
         )
     main = entry_of(module)
     types = [t for t in main.function_type.inputs if isinstance(t, relay.TensorType)]
-    names = names_attribute(main, INPUTS) or [f"input_{k}" for k in range(len(types))]
+    names = input_names(main)
     if not len(main.args) == len(types) == len(names):
         raise IRError(f"@{main.sym_name.data} must take named tensors to be checked")
     tensors = [TensorInfo(name, t.shape, t.dtype) for name, t in zip(names, types, strict=True)]

@@ -17,12 +17,12 @@ from stepwell._relay_expr import (
     expression,
     flattened,
     free_vars,
-    substituted,
     tensor,
     values_of,
 )
 from stepwell._relay_function import Function
 from stepwell._relay_graph import Branch, Substitution, new_symbols
+from stepwell._relay_rewriting import substituted
 from stepwell._relay_types import ir_types, nesting_of, spelt
 from stepwell.dialects.relay.control import CONDITION
 from stepwell.support.errors import IRError

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from stepwell._relay_expr import Expr, Operand, alike, builds, tensor
+from stepwell._relay_expr import Expr, Operand, alike, tensor
+from stepwell._relay_operators import builds
 from stepwell._relay_types import element_type
 from stepwell.dialects import relay
 from stepwell.dialects.relay.builder import Tensor

@@ -9,8 +9,7 @@ from stepwell import _building, reference
 from stepwell._ir_module import IRModule
 from stepwell._relay_expr import Expr
 from stepwell._relay_function import Function, GlobalVar, nested
-from stepwell._relay_reading import input_names
-from stepwell.dialects.module import entry_of
+from stepwell.dialects.module import entry_of, input_names
 from stepwell.dialects.relay import TensorType, tensor_type
 from stepwell.dialects.types import Array
 from stepwell.relay._qconfig import build_options

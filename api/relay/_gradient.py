@@ -7,9 +7,8 @@ from stepwell._callers import at_caller
 from stepwell._ir_module import IRModule
 from stepwell._relay_expr import Var, flattened
 from stepwell._relay_function import Function, GlobalVar, nested
-from stepwell._relay_reading import input_names
 from stepwell._relay_types import Nesting, nesting_of
-from stepwell.dialects.module import ENTRY, entry_of
+from stepwell.dialects.module import ENTRY, entry_of, input_names
 from stepwell.passes.relay.gradient import GradientPass
 from stepwell.support.errors import IRError
 from stepwell.transform import from_xdsl

@@ -5,17 +5,10 @@ from typing import Any
 from xdsl.ir import Block
 
 from stepwell._callers import at_caller
-from stepwell._relay_expr import (
-    Constant,
-    Expr,
-    Var,
-    expr_of,
-    expression,
-    rebuilt,
-    values_of,
-)
+from stepwell._relay_expr import Constant, Expr, Var, expr_of, expression, values_of
 from stepwell._relay_function import Function
 from stepwell._relay_graph import Graph, graphs_from
+from stepwell._relay_rewriting import rebuilt
 from stepwell.support.errors import IRError
 
 

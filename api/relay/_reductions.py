@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from stepwell._relay_expr import Expr, builds, tensor
+from stepwell._relay_expr import Expr, tensor
+from stepwell._relay_operators import builds
 from stepwell.dialects import relay
 from stepwell.dialects.relay.builder import Tensor
 from stepwell.relay._shapes import axes_of

@@ -4,19 +4,11 @@ import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from stepwell._relay_expr import (
-    Constant,
-    Expr,
-    Operand,
-    builds,
-    const,
-    exactly,
-    expression,
-    tensor,
-)
+from stepwell._relay_expr import Constant, Expr, Operand, const, exactly, expression, tensor
+from stepwell._relay_operators import builds
 from stepwell._relay_types import element_type, integers, sizes
 from stepwell.dialects import relay
-from stepwell.dialects.relay.builder import Tensor
+from stepwell.dialects.relay.builder import Tensor, concat
 from stepwell.dialects.relay.sizes import SizesOp
 from stepwell.support.errors import IRError
 from stepwell.support.index import Index, product
@@ -46,10 +38,6 @@ def _tensors(data: Any) -> list[Tensor]:
     if not isinstance(data, Iterable) or not (parts := list(map(tensor, data))):
         raise IRError("expected a list or a tuple of one or more tensors")
     return parts
-
-
-def _joined(parts: Sequence[Tensor], axis: int) -> Tensor:
-    return Tensor.of(parts[0].builder, relay.ConcatOp([part.value for part in parts], axis))
 
 
 @builds
@@ -107,14 +95,14 @@ def broadcast_to(data: Expr, shape: Sequence[int]) -> Tensor:
 @builds
 def concatenate(data: Iterable[Expr], axis: int) -> Tensor:
     parts = _tensors(data)
-    return _joined(parts, axis_of(axis, parts[0].rank))
+    return concat(parts, axis_of(axis, parts[0].rank))
 
 
 @builds
 def stack(data: Iterable[Expr], axis: int) -> Tensor:
     parts = _tensors(data)
     axis = axis_of(axis, parts[0].rank + 1)
-    return _joined([x.reshape((*x.shape[:axis], 1, *x.shape[axis:])) for x in parts], axis)
+    return concat([x.reshape((*x.shape[:axis], 1, *x.shape[axis:])) for x in parts], axis)
 
 
 @builds

@@ -6,7 +6,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from stepwell._relay_expr import Expr, builds, tensor, weight_tensor
+from stepwell._relay_expr import Expr, tensor
+from stepwell._relay_operators import builds, weight_tensor
 from stepwell._relay_types import element_type, integers
 from stepwell.dialects import relay
 from stepwell.dialects.relay.builder import Tensor

@@ -13,13 +13,13 @@ from stepwell._relay_expr import (
     deferrable,
     expression,
     flattened,
-    substituted,
     tensor,
     values_of,
     variables_in,
 )
 from stepwell._relay_function import Function
 from stepwell._relay_graph import Carried, Loop, Substitution, as_sizes, new_symbols, symbols_in
+from stepwell._relay_rewriting import substituted
 from stepwell.dialects import relay
 from stepwell.dialects.relay.control import COUNT
 from stepwell.relay._control import condition_of

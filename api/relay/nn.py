@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from stepwell._relay_expr import Expr, Operand, alike, builds, integers, tensor, weight_tensor
+from stepwell._relay_expr import Expr, Operand, alike, integers, tensor
+from stepwell._relay_operators import builds, weight_tensor
 from stepwell.dialects import relay
 from stepwell.dialects.relay.builder import Tensor
 from stepwell.relay._elementwise import unary

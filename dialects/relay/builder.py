@@ -154,6 +154,9 @@ class Tensor:
             return self
         return self.apply(relay.SliceOp, starts, steps, shape)
 
+    def flip(self, axis: int) -> Tensor:
+        return self.slice({axis: Positions(self.shape[axis] - 1, self.shape[axis], -1)})
+
     def pad(
         self, widths: Mapping[int, tuple[Index, Index]], value: Operand = 0, mode: str = "constant"
     ) -> Tensor:
@@ -177,3 +180,7 @@ class Tensor:
 
 
 Operand: TypeAlias = Tensor | float | Expr
+
+
+def concat(parts: Sequence[Tensor], axis: int) -> Tensor:
+    return Tensor.of(parts[0].builder, relay.ConcatOp([part.value for part in parts], axis))

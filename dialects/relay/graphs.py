@@ -1,6 +1,6 @@
 """Walking graphs whose blocks may nest in branches and loops."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import FunctionType, ModuleOp
@@ -27,6 +27,24 @@ def needs_inlining(function: func.FuncOp) -> bool:
     takes_functions = any(isinstance(argument.type, FunctionType) for argument in function.args)
     ops = (op for block in function.body.blocks for op in block.ops)
     return takes_functions or any(isinstance(op, kinds | RequireOp) for op in ops)
+
+
+def references_in(function: func.FuncOp) -> list[relay.CallOp | relay.ClosureOp]:
+    """The ops that name a function."""
+    return [op for op in function.walk() if isinstance(op, relay.CallOp | relay.ClosureOp)]
+
+
+def callees_of(function: func.FuncOp) -> set[str]:
+    return {op.callee.string_value() for op in references_in(function)}
+
+
+def is_recursive(name: str, callees: Mapping[str, set[str]]) -> bool:
+    """Whether a function leads back to itself, given the `callees_of` each function."""
+    reached, pending = set[str](), [name]
+    while pending:
+        pending += (new := callees.get(pending.pop(), set()) - reached)
+        reached |= new
+    return name in reached
 
 
 def blocks_in(block: Block) -> Iterator[Block]:

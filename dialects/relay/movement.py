@@ -181,6 +181,10 @@ class PadOp(MovementOp):
         return source.with_shape(size + b + a for size, b, a in sizes)
 
 
+def index_failure(op: RelayOp, indexed: TensorType, axis: int) -> str:
+    return f"{describe(op)}: an index is outside axis {axis} of {indexed.shape[axis]} elements"
+
+
 @irdl_op_definition
 class TakeOp(MovementOp):
     """Pick positions along `axis`, as `numpy.take` with `mode="clip"`.
@@ -202,8 +206,7 @@ class TakeOp(MovementOp):
     @property
     def failure(self) -> str:
         """What a run reports when the check fails."""
-        size = self.input_types[0].shape[self.axis.data]
-        return f"{describe(self)}: an index is outside axis {self.axis.data} of {size} elements"
+        return index_failure(self, self.input_types[0], self.axis.data)
 
     def infer_type(self) -> TensorType:
         (source, indices), axis = self.input_types, self.axis.data

@@ -6,7 +6,6 @@ from xdsl.dialects.builtin import IntAttr, StringAttr, UnitAttr
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def
 
-from stepwell.dialects.locations import describe
 from stepwell.dialects.relay.base import (
     FusionKind,
     RelayOp,
@@ -17,6 +16,7 @@ from stepwell.dialects.relay.base import (
     require_one_of,
     require_same_dtype,
 )
+from stepwell.dialects.relay.movement import index_failure
 from stepwell.dialects.types import format_shape
 
 
@@ -52,8 +52,7 @@ class ScatterOp(RelayOp):
     @property
     def failure(self) -> str:
         """What a run reports when the check fails."""
-        size = self.type.shape[self.axis.data]
-        return f"{describe(self)}: an index is outside axis {self.axis.data} of {size} elements"
+        return index_failure(self, self.type, self.axis.data)
 
     def infer_type(self) -> TensorType:
         (target, indices, updates), axis = self.input_types, self.axis.data

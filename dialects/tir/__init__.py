@@ -6,7 +6,7 @@ from stepwell.dialects.index_syntax import LANE
 from stepwell.dialects.tir.control import ForOp, IfOp, LaunchOp, LoopKind, YieldOp
 from stepwell.dialects.tir.dot import DotOp
 from stepwell.dialects.tir.effects import CallbackOp, CallExternOp, CheckOp
-from stepwell.dialects.tir.host import SLOT_WORDS, CallOp, CopyOp, ReserveOp, SizeOp, WhileOp
+from stepwell.dialects.tir.host import CallOp, CopyOp, ReserveOp, SizeOp, WhileOp
 from stepwell.dialects.tir.indexed import IndexedOp, IndicesAttr
 from stepwell.dialects.tir.memory import (
     DOUBLE_BUFFER,
@@ -84,7 +84,6 @@ __all__ = [
     "DOUBLE_BUFFER",
     "LANE",
     "SCOPES",
-    "SLOT_WORDS",
     "SRAM_SCOPES",
     "AccessOp",
     "AllocOp",

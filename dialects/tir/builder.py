@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -12,9 +12,9 @@ from xdsl.builder import Builder
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import FloatAttr, IndexType, IntegerAttr, IntegerType, f16, f32, f64
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.rewriter import InsertPoint
 
 from stepwell.dialects import tir
+from stepwell.dialects.module import appending_to
 from stepwell.dialects.types import DType, lanes_of, scalar_type, with_lanes
 from stepwell.support.index import Index, variable
 
@@ -51,14 +51,8 @@ class ScalarBuilder:
         self.builder.insert(op)
         return Scalar(self, op.results[0], dtype)
 
-    @contextmanager
-    def inside(self, block: Block) -> Iterator[None]:
-        outside = self.builder.insertion_point
-        self.builder.insertion_point = InsertPoint.at_end(block)
-        try:
-            yield
-        finally:
-            self.builder.insertion_point = outside
+    def inside(self, block: Block) -> AbstractContextManager[None]:
+        return appending_to(block, self.builder)
 
     def constant(self, number: float, dtype: DType, lanes: int | None = None) -> Scalar:
         scalar = self.emit(arith.ConstantOp(number_attribute(number, dtype)), dtype)

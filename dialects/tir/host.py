@@ -27,9 +27,6 @@ from stepwell.dialects.tir.indexed import IndexedOp, index_parser
 from stepwell.dialects.tir.memory import BufferType, buffer_type
 from stepwell.support.index import Index
 
-SLOT_WORDS = 2
-"""A slot is an address and a capacity, in a buffer of i64. Zeros are an empty one."""
-
 
 @irdl_op_definition
 class WhileOp(IRDLOperation):

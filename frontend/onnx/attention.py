@@ -5,7 +5,7 @@ import math
 import onnx
 
 from stepwell.dialects import relay
-from stepwell.dialects.relay.builder import Tensor
+from stepwell.dialects.relay.builder import Tensor, concat
 from stepwell.dialects.types import Shape, format_shape
 from stepwell.frontend.onnx.agreement import with_sizes
 from stepwell.frontend.onnx.files import dtype_of
@@ -115,10 +115,7 @@ def _attention(
     if past_keys and past_values and not lengths:
         past_keys = with_sizes(node, past_keys, {0: q.shape[0]})
         past_values = with_sizes(node, past_values, {0: q.shape[0], 2: past_keys.shape[2]})
-        k, v = (
-            Tensor.of(q.builder, relay.ConcatOp([past.value, new.value], 2))
-            for past, new in ((past_keys, k), (past_values, v))
-        )
+        k, v = concat([past_keys, k], 2), concat([past_values, v], 2)
         offset = q.scalar(past_keys.shape[2])
     elif past_keys or past_values:
         node.refuse("past_key and past_value go together, and not with nonpad_kv_seqlen")

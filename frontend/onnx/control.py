@@ -11,7 +11,7 @@ from stepwell.dialects.types import format_shape
 from stepwell.frontend.onnx.agreement import with_sizes
 from stepwell.frontend.onnx.node import Node, converts
 from stepwell.frontend.onnx.regions import Pass, RankError, branch, loop
-from stepwell.frontend.onnx.rows import from_first_axis, reversed_rows, row_at, to_first_axis
+from stepwell.frontend.onnx.rows import from_first_axis, row_at, to_first_axis
 from stepwell.frontend.onnx.size_arithmetic import depends_on_data
 from stepwell.support.index import Index, maximum
 from stepwell.support.limits import MAX_SYMBOL
@@ -98,7 +98,7 @@ def _scan(
     if any(tensor.shape[0] != length for tensor in scanned):
         lengths = format_shape(tensor.shape[0] for tensor in scanned)
         node.refuse(f"the inputs to scan must be equally long, not {lengths}")
-    inputs = [reversed_rows(x) if back else x for x, back in zip(scanned, backwards, strict=True)]
+    inputs = [x.flip(0) if back else x for x, back in zip(scanned, backwards, strict=True)]
 
     def body(counter: Tensor, carried: Sequence[Tensor]) -> Pass:
         rows = [row_at(tensor, counter) for tensor in inputs]
@@ -143,6 +143,6 @@ def _scan_axes(node: Node, *inputs: Tensor) -> list[Tensor]:
     outputs, stacks = _scan(node, initial, scanned, listed("scan_input_directions", len(scanned)))
     settings = (listed(f"scan_output_{name}", len(stacks)) for name in ("axes", "directions"))
     for stack, axis, backwards in zip(stacks, *settings, strict=True):
-        stack = reversed_rows(stack) if backwards else stack
+        stack = stack.flip(0) if backwards else stack
         outputs.append(from_first_axis(stack, node.axis(axis, stack.rank)))
     return outputs

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stepwell.dialects import relay
-from stepwell.dialects.relay.builder import Tensor
+from stepwell.dialects.relay.builder import Tensor, concat
 from stepwell.dialects.types import Array, Shape, format_shape
 from stepwell.frontend.onnx.files import dtype_of
 from stepwell.frontend.onnx.limits import table_size
@@ -113,9 +113,7 @@ def _spectrum(x: _Signal, length: int, inverse: bool, onesided: bool) -> Tensor:
     y = y.each(lambda part: part.astype(dtype).reshape((*batch, part.shape[-1], 1)))
     if (inverse and onesided) or y.imaginary is None:
         return y.real
-    return Tensor.of(
-        y.real.builder, relay.ConcatOp([y.real.value, y.imaginary.value], len(batch) + 1)
-    )
+    return concat([y.real, y.imaginary], len(batch) + 1)
 
 
 def _number(node: Node, tensor: Tensor, name: str) -> int:

@@ -3,13 +3,14 @@
 import operator
 import re
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import onnx
 
 from stepwell.dialects.index_syntax import RESERVED_WORDS
 from stepwell.dialects.module import fresh_name
 from stepwell.dialects.relay import TensorType
+from stepwell.dialects.types import DType
 from stepwell.frontend.onnx.files import dtype_of
 from stepwell.support.errors import InputError, ModelError, StepwellWarning, suggest
 from stepwell.support.index import Index, variable
@@ -40,7 +41,7 @@ def input_types(
 
     if dynamic and all(name in given or declared[name] is not None for name in declared):
         symbolic = _with_symbols({name: shapes[name] for name in declared})
-        return {info.name: _input_type(info, symbolic[info.name]) for info in inputs}
+        return {info.name: TensorType(symbolic[info.name], input_dtype(info)) for info in inputs}
     others = {d for shape in shapes.values() for d in shape[1:] if _is_named(d)} | {"..."}
     batched = [n for n, s in shapes.items() if s and isinstance(s[0], str) and s[0] not in others]
     for name in () if dynamic else batched:
@@ -60,7 +61,9 @@ def input_types(
         listed = ", ".join(f"'{name}'" for name in batched)
         message = f"the batch size of {listed} is not fixed, so it is 1; to choose, pass {flag}"
         warnings.warn(message, StepwellWarning, stacklevel=4)
-    return {info.name: _input_type(info, map(int, shapes[info.name])) for info in inputs}
+    return {
+        info.name: TensorType(map(int, shapes[info.name]), input_dtype(info)) for info in inputs
+    }
 
 
 def _with_symbols(shapes: Mapping[str, Sequence[Dimension]]) -> dict[str, list[Index]]:
@@ -90,9 +93,13 @@ def _format(shape: Sequence[Dimension]) -> str:
     return "[" + ",".join(map(str, shape)) + "]"
 
 
-def _declared_shape(info: onnx.ValueInfoProto) -> list[Dimension] | None:
+def _require_tensor(info: onnx.ValueInfoProto) -> None:
     if not info.type.HasField("tensor_type"):
         raise ModelError(f"input '{info.name}' is not a tensor; only tensors are supported")
+
+
+def _declared_shape(info: onnx.ValueInfoProto) -> list[Dimension] | None:
+    _require_tensor(info)
     if not info.type.tensor_type.HasField("shape"):
         return None
     return [
@@ -119,8 +126,9 @@ def _checked_shape(name: str, sizes: Sequence[int], declared: list[Dimension] | 
     return shape
 
 
-def _input_type(info: onnx.ValueInfoProto, shape: Iterable[Index]) -> TensorType:
+def input_dtype(info: onnx.ValueInfoProto) -> DType:
+    _require_tensor(info)
     try:
-        return TensorType(shape, dtype_of(info.type.tensor_type.elem_type))
+        return dtype_of(info.type.tensor_type.elem_type)
     except ModelError as error:
         raise ModelError(f"input '{info.name}': {error}") from None

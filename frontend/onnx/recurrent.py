@@ -10,12 +10,12 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from stepwell.dialects import relay
-from stepwell.dialects.relay.builder import Tensor
+from stepwell.dialects.relay.builder import Tensor, concat
 from stepwell.dialects.types import format_shape
 from stepwell.frontend.onnx.agreement import with_sizes
 from stepwell.frontend.onnx.node import Node, converts
 from stepwell.frontend.onnx.regions import Pass, loop
-from stepwell.frontend.onnx.rows import reversed_rows, row_at
+from stepwell.frontend.onnx.rows import row_at
 from stepwell.support.errors import suggest
 from stepwell.support.index import Index
 
@@ -155,7 +155,7 @@ def _run(
     finals, (outputs,) = loop(node.scope, steps, None, initial, body)
     if lengths is not None:
         finals = [(lengths > 0).where(state, 0) for state in finals]
-    return [reversed_rows(outputs) if backwards else outputs, *finals]
+    return [outputs.flip(0) if backwards else outputs, *finals]
 
 
 def _require_shapes(node: Node, **wanted: tuple[Tensor | None, Sequence[Index]]) -> None:
@@ -167,9 +167,7 @@ def _require_shapes(node: Node, **wanted: tuple[Tensor | None, Sequence[Index]])
 
 def _stacked(tensors: Sequence[Tensor], axis: int) -> Tensor:
     parts = [t.reshape((*t.shape[:axis], 1, *t.shape[axis:])) for t in tensors]
-    if len(parts) == 1:
-        return parts[0]
-    return Tensor.of(parts[0].builder, relay.ConcatOp([part.value for part in parts], axis))
+    return parts[0] if len(parts) == 1 else concat(parts, axis)
 
 
 @converts(*_KINDS)

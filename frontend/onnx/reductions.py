@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from stepwell.dialects import relay
-from stepwell.dialects.relay.builder import Positions, Tensor
+from stepwell.dialects.relay.builder import Tensor
 from stepwell.frontend.onnx.node import Node, converts
 
 _Reduction: TypeAlias = Callable[[Tensor, Sequence[int]], Tensor]
@@ -67,7 +67,6 @@ def _arg_reduce(node: Node, x: Tensor) -> Tensor:
     last = x.shape[axis] - 1
     node.require([last], f"axis {axis} is empty")
     if node.get("select_last_index"):
-        backwards = x.slice({axis: Positions(last, last + 1, -1)})
-        from_end = backwards.apply(relay.ArgReduceOp, kind, axis)
+        from_end = x.flip(axis).apply(relay.ArgReduceOp, kind, axis)
         return _drop_axes(node, from_end.scalar(last) - from_end, [axis])
     return _drop_axes(node, x.apply(relay.ArgReduceOp, kind, axis), [axis])

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from stepwell.dialects import relay
 from stepwell.dialects.relay.bins import PoolBinsOp
-from stepwell.dialects.relay.builder import Operand, Tensor
+from stepwell.dialects.relay.builder import Operand, Tensor, concat
 from stepwell.dialects.types import format_shape
 from stepwell.frontend.onnx.agreement import with_sizes
 from stepwell.frontend.onnx.node import Node, converts
@@ -23,9 +23,7 @@ def _columns(node: Node, x: Tensor, boxes: Tensor, count: int, bins: Sequence[in
 def _samples(first: Tensor, step: Operand, count: Tensor) -> Tensor:
     """One axis, as `relay.pool_bins` takes it."""
     parts = [first.like(x).broadcast_to(first.shape) for x in (first, step, count)]
-    return Tensor.of(
-        first.builder, relay.ConcatOp([x.reshape((*x.shape, 1)).value for x in parts], 2)
-    )
+    return concat([x.reshape((*x.shape, 1)) for x in parts], 2)
 
 
 def _pooled(x: Tensor, images: Tensor, axes: Sequence[Tensor], kind: str, bilinear: bool) -> Tensor:

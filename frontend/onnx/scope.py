@@ -1,14 +1,14 @@
 """What a converter may ask of the graph around its node."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 
 from xdsl.builder import Builder
 from xdsl.ir import Block
-from xdsl.rewriter import InsertPoint
 
 from stepwell.dialects import relay
+from stepwell.dialects.module import appending_to
 from stepwell.dialects.relay.builder import Tensor
 from stepwell.frontend.onnx.values import Values
 from stepwell.support.index import Index, variable
@@ -27,15 +27,9 @@ class Scope(ABC):
     def import_graph(self, attribute: str, inputs: Sequence[Tensor]) -> list[Tensor]:
         """The outputs of a graph that is an attribute of the node."""
 
-    @contextmanager
-    def inside(self, block: Block) -> Iterator[None]:
+    def inside(self, block: Block) -> AbstractContextManager[None]:
         """Have new ops go to a region's block."""
-        outside = self.builder.insertion_point
-        self.builder.insertion_point = InsertPoint.at_end(block)
-        try:
-            yield
-        finally:
-            self.builder.insertion_point = outside
+        return appending_to(block, self.builder)
 
     def bind_size(self, count: Tensor, stem: str = "count") -> Index:
         """A size that depends on data, from a tensor of one integer."""

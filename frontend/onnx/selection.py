@@ -3,7 +3,7 @@
 import numpy as np
 
 from stepwell.dialects import relay
-from stepwell.dialects.relay.builder import Tensor
+from stepwell.dialects.relay.builder import Tensor, concat
 from stepwell.dialects.relay.scatter import ScatterOp
 from stepwell.dialects.relay.sequential import ArgsortOp, CumulativeOp, SuppressOp
 from stepwell.dialects.types import Shape, format_shape
@@ -23,10 +23,6 @@ from stepwell.support.index import maximum, minimum, product
 
 def _take(x: Tensor, positions: Tensor, axis: int = 0) -> Tensor:
     return x.apply(relay.TakeOp, positions, axis)
-
-
-def _concat(parts: list[Tensor], axis: int) -> Tensor:
-    return Tensor.of(parts[0].builder, relay.ConcatOp([part.value for part in parts], axis))
 
 
 def _unravelled(offsets: Tensor, shape: Shape) -> list[Tensor]:
@@ -61,7 +57,7 @@ def _non_zero(node: Node, x: Tensor) -> Tensor:
     offsets = true_positions(node, x.astype(bool))
     if x.rank == 0:
         return x.scalar(0).broadcast_to((0, *offsets.shape))
-    return _concat(_unravelled(offsets.with_rank(2), x.shape), 0)
+    return concat(_unravelled(offsets.with_rank(2), x.shape), 0)
 
 
 @converts("Compress")
@@ -113,7 +109,7 @@ def _corners(node: Node, boxes: Tensor) -> Tensor:
     a, b = (boxes.slice({2: range(start, start + 2)}) for start in (0, 2))
     if (centred := node.get("center_point_box")) not in (0, 1):
         node.refuse(f"center_point_box must be 0 or 1, not {centred}")
-    return _concat([a - b / 2, a + b / 2] if centred else [a.minimum(b), a.maximum(b)], 2)
+    return concat([a - b / 2, a + b / 2] if centred else [a.minimum(b), a.maximum(b)], 2)
 
 
 @converts("NonMaxSuppression")
@@ -135,4 +131,4 @@ def _suppress(node: Node, boxes: Tensor, scores: Tensor, *settings: Tensor | Non
     kept = _corners(node, boxes).apply(SuppressOp, scores, eligible, overlap, most)
     slots = true_positions(node, kept > -1)
     slots = slots.reshape((*slots.shape, 1))
-    return _concat([*_unravelled(slots, kept.shape)[:2], _take(flattened(kept), slots)], 1)
+    return concat([*_unravelled(slots, kept.shape)[:2], _take(flattened(kept), slots)], 1)

@@ -8,7 +8,7 @@ import numpy as np
 from onnx import TensorProto, numpy_helper
 
 from stepwell.dialects import relay
-from stepwell.dialects.relay.builder import Positions, Tensor
+from stepwell.dialects.relay.builder import Positions, Tensor, concat
 from stepwell.dialects.types import Array, format_shape
 from stepwell.frontend.onnx.agreement import common_sizes, reshaped, with_sizes
 from stepwell.frontend.onnx.files import dtype_of
@@ -199,9 +199,7 @@ def _tile(node: Node, x: Tensor, repeats: Tensor) -> Tensor:
 @converts("Concat")
 def _concat(node: Node, *inputs: Tensor) -> Tensor:
     axis = node.axis(node.get("axis"), inputs[0].rank)
-    if len(inputs) == 1:
-        return inputs[0]
-    return Tensor.of(inputs[0].builder, relay.ConcatOp([t.value for t in inputs], axis))
+    return inputs[0] if len(inputs) == 1 else concat(inputs, axis)
 
 
 @converts("Split")

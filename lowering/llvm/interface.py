@@ -28,6 +28,7 @@ from stepwell.dialects.module import (
 )
 from stepwell.passes.compiled import compiled_kernels
 from stepwell.support.errors import IRError
+from stepwell.support.formats import SLOT_WORDS
 from stepwell.support.index import variable
 from stepwell.support.index.encoding import to_json
 
@@ -45,7 +46,7 @@ def _outputs(
     stated = entry.attributes.get(SIZED_OUTPUTS, ArrayAttr(types))
     own = [t for t in getattr(stated, "data", ()) if isinstance(t, tir.BufferType)]
     if len(own) != len(types) or any(
-        given not in (type_, tir.BufferType([tir.SLOT_WORDS + type_.rank], "int64"))
+        given not in (type_, tir.BufferType([SLOT_WORDS + type_.rank], "int64"))
         for type_, given in zip(own, types, strict=True)
     ):
         raise IRError(f"{describe(entry)}: {SIZED_OUTPUTS} must give the type of each output")

@@ -18,6 +18,7 @@ from stepwell.dialects.module import (
     entry_of,
     fresh_name,
     functions,
+    input_names,
     names_attribute,
     set_names_attribute,
 )
@@ -69,7 +70,7 @@ class GradientPass(ModulePass):
         InlineGraphsPass().apply(ctx, op)  # which leaves no closure, and no call of the entry
         main = entry_of(op)
         block, count = main.body.block, len(main.function_type.outputs)
-        inputs = names_attribute(main, INPUTS) or [f"input_{k}" for k in range(len(main.args))]
+        inputs = input_names(main)
         outputs = names_attribute(main, OUTPUTS) or [f"output_{k}" for k in range(count)]
         chosen = list(inputs if self.wrt is None else self.wrt)
         weights = [inner for inner in op.walk() if isinstance(inner, relay.WeightOp)]

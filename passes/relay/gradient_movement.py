@@ -31,10 +31,6 @@ def interleaved(parts: Mapping[int, Tensor], axis: int, step: int) -> Tensor:
     return total.reshape((*head[:-1], (head[-1] + rows) * step, *tail))
 
 
-def flipped(x: Tensor, axis: int) -> Tensor:
-    return x.slice({axis: Positions(x.shape[axis] - 1, x.shape[axis], -1)})
-
-
 @gradient_of(relay.ReshapeOp)
 def _reshape(step: Step[relay.ReshapeOp], position: int) -> Tensor:
     return step.seed.reshape(step.operands[0].shape)
@@ -60,7 +56,7 @@ def _slice(step: Step[relay.SliceOp], position: int) -> Tensor:
         if stride == 0:
             gradient = gradient.reduce("sum", [axis])
         elif stride < 0:
-            gradient, start = flipped(gradient, axis), start + (gradient.shape[axis] - 1) * stride
+            gradient, start = gradient.flip(axis), start + (gradient.shape[axis] - 1) * stride
         gradient = interleaved({0: gradient}, axis, abs(stride) or 1)
         gradient = placed(gradient, axis, start, x.shape[axis])
     return gradient

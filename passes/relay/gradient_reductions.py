@@ -5,7 +5,6 @@ from xdsl.utils.exceptions import VerifyException
 from stepwell.dialects import relay
 from stepwell.dialects.relay.builder import Positions, Tensor
 from stepwell.dialects.relay.sequential import CumulativeOp
-from stepwell.passes.relay.gradient_movement import flipped
 from stepwell.passes.relay.gradient_rules import Step, equal, filled, gradient_of, summed_to
 from stepwell.support.index import product
 
@@ -31,7 +30,7 @@ def _product_of_others(x: Tensor, axis: int) -> Tensor:
     if size <= 1:
         return filled(x, 1)
     pairs = x.pad({axis: (0, size % 2)}, 1).reshape((*head, (size + 1) // 2, 2, *tail))
-    others = flipped(pairs, axis + 1) * _product_of_others(pairs.reduce("prod", [axis + 1]), axis)
+    others = pairs.flip(axis + 1) * _product_of_others(pairs.reduce("prod", [axis + 1]), axis)
     return others.reshape((*head, size + size % 2, *tail)).slice({axis: range(size)})
 
 

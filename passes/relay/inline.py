@@ -18,7 +18,13 @@ from stepwell.dialects import relay
 from stepwell.dialects.locations import describe
 from stepwell.dialects.module import ENTRY, fresh_name, functions, is_private
 from stepwell.dialects.relay.control import symbols_bound_by
-from stepwell.dialects.relay.graphs import erase_unused, needs_inlining
+from stepwell.dialects.relay.graphs import (
+    callees_of,
+    erase_unused,
+    is_recursive,
+    needs_inlining,
+    references_in,
+)
 from stepwell.dialects.symbols import replace_symbols, symbols_in
 from stepwell.support.errors import IRError
 from stepwell.support.index import Index, variable
@@ -27,10 +33,6 @@ _MOST_COPIES = 100
 """Of one recursive function. More means that each call makes a new function to pass on."""
 _MOST_OPS = 200_000
 """That inlining may add, since its growth can be exponential."""
-
-
-def _references(function: func.FuncOp) -> list[relay.CallOp | relay.ClosureOp]:
-    return [op for op in function.walk() if isinstance(op, relay.CallOp | relay.ClosureOp)]
 
 
 def _is_function(value: SSAValue) -> bool:
@@ -42,21 +44,11 @@ class _Inliner:
         self._module, self._budget = module, _MOST_OPS
         self._named = {function.sym_name.data: function for function in functions(module)}
         self._symbols = {s for function in self._named.values() for s in symbols_in(function)}
-        self._callees = {
-            name: {op.callee.string_value() for op in _references(function)}
-            for name, function in self._named.items()
-        }
+        self._callees = {name: callees_of(function) for name, function in self._named.items()}
         self._graphs = {n for n, f in self._named.items() if not is_private(f) or needs_inlining(f)}
-        self._recursive = {name for name in self._graphs if name in self._reached_from(name)}
+        self._recursive = {name for name in self._graphs if is_recursive(name, self._callees)}
         self._copies: dict[str, dict[Hashable, func.FuncOp]] = {}
         self._names = set(self._named) - self._graphs
-
-    def _reached_from(self, name: str) -> set[str]:
-        reached, pending = set[str](), [name]
-        while pending:
-            pending += (new := self._callees.get(pending.pop(), set()) - reached)
-            reached |= new
-        return reached
 
     def run(self) -> None:
         called = {callee for callees in self._callees.values() for callee in callees}
@@ -205,7 +197,7 @@ class InlineGraphsPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         graphs = {f.sym_name.data for f in functions(op) if not is_private(f) or needs_inlining(f)}
         for function in functions(op):
-            for inner in _references(function):
+            for inner in references_in(function):
                 if isinstance(inner, relay.ClosureOp) or inner.callee.string_value() in graphs:
                     _Inliner(op).run()
                     return

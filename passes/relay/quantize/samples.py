@@ -7,7 +7,7 @@ import numpy as np
 from xdsl.dialects.func import FuncOp
 
 from stepwell.dialects import relay
-from stepwell.dialects.module import INPUTS, names_attribute
+from stepwell.dialects.module import input_names
 from stepwell.dialects.types import Array, format_shape
 from stepwell.passes.relay.quantize.settings import Quantization
 from stepwell.support.arrays import read_arrays
@@ -40,7 +40,7 @@ def samples_for(main: FuncOp, settings: Quantization) -> list[Sample]:
 def _signature(main: FuncOp) -> Signature:
     types = [argument.type for argument in main.args]
     fixed = [t for t in types if isinstance(t, relay.TensorType) and not t.symbols]
-    names = names_attribute(main, INPUTS) or [f"input_{k}" for k in range(len(types))]
+    names = input_names(main)
     if not len(fixed) == len(types) == len(names):
         raise IRError(f"@{main.sym_name.data} must take tensors of fixed shape to be calibrated")
     return dict(zip(names, fixed, strict=True))
