@@ -1,0 +1,1 @@
+"""The C sources that run a model without Python."""

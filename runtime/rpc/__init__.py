@@ -1,0 +1,1 @@
+"""Remote execution: a server on the device, and the client that drives it."""
