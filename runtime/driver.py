@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from stepwell.runtime.streams import Stream
 from stepwell.support.drivers import LOADERS
+from stepwell.support.errors import TargetError
 
 
 class Buffer(NamedTuple):
@@ -31,6 +32,10 @@ class Accelerator(Protocol):
         """The address of each function of the C API."""
 
     @property
+    def counts_cycles(self) -> bool:
+        """Whether it reports its streams. If not, only the clock can time it."""
+
+    @property
     def failed(self) -> bool:
         """Whether this run has met a fault. The device then ignores the rest of it."""
 
@@ -50,5 +55,11 @@ class Driver(Protocol):
 
 
 def vta_driver() -> Driver:
-    driver: Driver = LOADERS["ext_dev"]()
+    try:
+        driver: Driver = LOADERS["ext_dev"]()
+    except ModuleNotFoundError as error:
+        raise TargetError(
+            f"the VTA simulator needs the whole of Stepwell, and {error.name} is not installed; "
+            "install that, or serve a board with `stepwell serve --vta-runtime LIB`"
+        ) from None
     return driver

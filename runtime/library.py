@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from stepwell.runtime.driver import Accelerator, vta_driver
-from stepwell.support.errors import ArchiveError
+from stepwell.support.errors import ArchiveError, StepwellError
+from stepwell.support.linker import link_shared
 
 _POINTER, _INT64 = ctypes.c_void_p, ctypes.c_int64
 _SIGNATURES = {
@@ -38,7 +39,7 @@ class Library:
         )
 
 
-def load_shared_library(code: bytes) -> Library:
+def load_shared_library(code: bytes, accelerator: Accelerator | None = None) -> Library:
     with tempfile.TemporaryDirectory(prefix="stepwell-") as folder:
         # The loader would take a path that it has seen before for the same library.
         path = Path(folder, f"mod{next(_serial_numbers)}.so")
@@ -46,7 +47,9 @@ def load_shared_library(code: bytes) -> Library:
         try:
             library = ctypes.CDLL(str(path))
             return Library(
-                lambda name: ctypes.cast(getattr(library, name), _POINTER).value, library
+                lambda name: ctypes.cast(getattr(library, name), _POINTER).value,
+                library,
+                accelerator,
             )
         except (OSError, AttributeError) as error:
             raise ArchiveError(
@@ -65,13 +68,35 @@ def _jit() -> Any:
 
 
 def load_objects(objects: Sequence[bytes], target: Mapping[str, Any]) -> Library:
-    """Link object files in memory, with LLVM's JIT linker, to the device that they may drive."""
+    """Link object files to each other, and to the device that they may drive."""
+    accelerator = vta_driver().connect(target["vta"]) if "vta" in target else None
+    try:
+        import llvmlite.binding  # noqa: F401
+    except ImportError:
+        return load_shared_library(_link_with_system(objects), accelerator)
+    return _link_in_memory(objects, accelerator)
+
+
+def _link_with_system(objects: Sequence[bytes]) -> bytes:
+    with tempfile.TemporaryDirectory(prefix="stepwell-") as folder:
+        paths = [Path(folder, f"{number}.o") for number in range(len(objects))]
+        for path, code in zip(paths, objects, strict=True):
+            path.write_bytes(code)
+        try:
+            return link_shared(list(map(str, paths)))
+        except StepwellError as error:
+            raise ArchiveError(
+                f"the code is an object file, which needs a C compiler or llvmlite here: {error}\n"
+                "Install either, or link the code where it is compiled, with --cross-compiler"
+            ) from None
+
+
+def _link_in_memory(objects: Sequence[bytes], accelerator: Accelerator | None) -> Library:
     import llvmlite.binding as llvm
 
     builder = llvm.JITLibraryBuilder().add_current_process()
     for code in objects:
         builder.add_object_img(code)
-    accelerator = vta_driver().connect(target["vta"]) if "vta" in target else None
     for name, address in accelerator.symbols.items() if accelerator else ():
         builder.import_symbol(name, address)
     for name in _SIGNATURES:

@@ -42,6 +42,8 @@ def _dump(run: Run, folder: Path, name: str) -> None:
 
 
 class _Accelerator(Simulator):
+    counts_cycles = True
+
     def __init__(self, config: VtaConfig, driver: "SimulatorDriver") -> None:
         super().__init__(config)
         self._driver, self._switches, self._dumped = driver, Switches(), Counter[str]()
