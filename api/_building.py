@@ -18,7 +18,7 @@ from stepwell.dialects import relay
 from stepwell.dialects.module import entry_of, target_of
 from stepwell.dialects.relay.graphs import is_straight
 from stepwell.dialects.types import Array
-from stepwell.lowering.llvm.codegen import link_shared_library, object_code
+from stepwell.lowering.llvm.codegen import object_code
 from stepwell.lowering.llvm.emit import native_op
 from stepwell.lowering.pipelines import Descent, Level, Observer, Options, run_pass
 from stepwell.lowering.separate import Recipe
@@ -33,6 +33,7 @@ from stepwell.runtime.library import Library, load_objects
 from stepwell.runtime.machine import check_can_run
 from stepwell.support.errors import IRError, StepwellError
 from stepwell.support.files import PathLike
+from stepwell.support.linker import Linker
 from stepwell.targets.target import CpuTarget
 
 
@@ -52,6 +53,8 @@ class Build:
     """None if the module was compiled whole."""
     coverage: Coverage | None
     """None if no tuning records were applied."""
+    libraries: tuple[str, ...] = ()
+    """The link flags that external code needs, such as `-lopenblas`."""
 
     def load_library(self) -> Library:
         check_can_run(self.interface["target"])
@@ -60,28 +63,44 @@ class Build:
     def load(self) -> Executable:
         return Executable(self.interface, self.load_library(), self.param_memory)
 
-    def save(self, path: PathLike, *, as_library: bool = False) -> None:
-        if as_library and self.target.vta:
-            raise StepwellError(
-                f"cannot write '{path}': code for VTA stays an object, to be linked to the "
-                "simulator or to a board's runtime; export a .tar"
-            )
-        library = None if self.target.vta else link_shared_library(self.objects, self.target)
-        if as_library and library is None:
-            raise StepwellError(
-                f"cannot write '{path}': no C compiler here can link for {self.target.triple}; "
-                "install one, or export a .tar, which needs none"
-            )
+    def save(
+        self, path: PathLike, *, as_library: bool = False, linker: Linker | None = None
+    ) -> None:
+        """Unless something demands a link, code that cannot be linked here stays as objects."""
+        if as_library or linker or self.libraries:
+            try:
+                library = self._link(linker or Linker())
+            except StepwellError as error:
+                needless = not (linker or self.libraries)
+                hint = " (or export a .tar, which needs no linker)" if needless else ""
+                raise StepwellError(f"cannot write '{path}': {error}{hint}") from None
+        else:
+            library = self._link_if_possible()
         code = archive.Code([library] if library else self.objects, is_linked=bool(library))
         archive.write_archive(path, self.interface, code, self.params, as_library=as_library)
+
+    def _link(self, linker: Linker) -> bytes:
+        target = self.target
+        if target.vta:
+            raise StepwellError(
+                "code for VTA stays an object, to be linked to the simulator or to a board's "
+                "runtime when it is loaded"
+            )
+        return linker.link_objects(self.objects, target.architecture, target.system, self.libraries)
+
+    def _link_if_possible(self) -> bytes | None:
+        try:
+            return self._link(Linker()) if self.target.is_host_platform else None
+        except StepwellError:
+            return None
 
     def report_times(self) -> str:
         return format_times(self.pass_times) + (f"\n{self.reuse}" if self.reuse else "")
 
-    def export(self, path: PathLike) -> None:
+    def export(self, path: PathLike, *, linker: Linker | None = None) -> None:
         if (suffix := Path(path).suffix) not in (".tar", ".so", ".dylib"):
             raise StepwellError(f"cannot export to '{path}': the name must end in .tar or .so")
-        self.save(path, as_library=suffix != ".tar")
+        self.save(path, as_library=suffix != ".tar", linker=linker)
 
 
 class _CallResults(Observer):
@@ -174,4 +193,5 @@ def build(
         report.measure,
         reuse,
         note.coverage,
+        tuple(interface.get("libraries", ())),
     )

@@ -8,6 +8,7 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 
 from stepwell import _building
+from stepwell._exporting import LinkFunction, export_linker
 from stepwell._ir_module import IRModule
 from stepwell._sources import Snapshots
 from stepwell.dialects.module import ARGUMENTS, entry_of, target_of
@@ -87,9 +88,16 @@ class BuiltFunction(Function):
         with atomic_write(file_name) as stream:
             stream.write(code)
 
-    def export_library(self, file_name: PathLike) -> None:
+    def export_library(
+        self,
+        file_name: PathLike,
+        fcompile: LinkFunction | None = None,
+        *,
+        cc: str | None = None,
+        options: Sequence[str] | None = None,
+    ) -> None:
         """Write a shared library (.so) or an archive (.tar), which `runtime.load_module` reads."""
-        self._built.export(file_name)
+        self._built.export(file_name, linker=export_linker(fcompile, cc, options))
 
 
 def build(

@@ -3,10 +3,14 @@
 import math
 import os
 import platform
+import re
 from pathlib import Path
 
 
 def canonical_architecture(name: str) -> str:
+    # A 64-bit kernel calls itself armv8l to a 32-bit system.
+    if re.fullmatch(r"arm|armv7[al]?|armv8l", name.lower()):
+        return "armv7"
     return {"amd64": "x86_64", "arm64": "aarch64"}.get(name.lower(), name.lower())
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, TextIO
 
 from stepwell.support.errors import StepwellError
+from stepwell.support.linker import Linker, split_words
 from stepwell.tools.console import add_input_shapes, comma_separated
 
 if TYPE_CHECKING:
@@ -61,6 +62,24 @@ def add_accelerator_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_list(parser, "--keep-float", "NAME", "nodes, or globs, whose layers are not quantised")
     add_list(parser, "--keep-on-cpu", "NAME", "nodes, or globs, whose int8 layers stay on the CPU")
+
+
+def add_linker_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--cross-compiler", metavar="CC", help="link with this, such as aarch64-linux-gnu-gcc"
+    )
+    parser.add_argument(
+        "--cross-compiler-options",
+        metavar="FLAGS",
+        help='flags for it, as in --cross-compiler-options="--sysroot=/opt/pynq"',
+    )
+
+
+def linker_from(arguments: argparse.Namespace) -> Linker | None:
+    options = split_words(arguments.cross_compiler_options or "")
+    if not arguments.cross_compiler and not options:
+        return None
+    return Linker(arguments.cross_compiler or None, options)
 
 
 def target_from(arguments: argparse.Namespace) -> str | None:

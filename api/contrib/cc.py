@@ -1,22 +1,17 @@
-"""The system's C compiler."""
+"""The system's C compiler, and cross compilers."""
 
-import os
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 
-from stepwell.support.files import PathLike, atomic_write
-from stepwell.support.linker import link_shared
+from stepwell._exporting import create_shared
 
-__all__ = ["create_shared"]
+__all__ = ["create_shared", "cross_compiler"]
 
 
-def create_shared(
-    output: PathLike,
-    objects: PathLike | Sequence[PathLike],
-    options: Sequence[str] | None = None,
-    cc: str | None = None,
-) -> None:
-    """Link objects, such as a built function's `save("f.o")`, and C sources into a library."""
-    paths = [objects] if isinstance(objects, str | os.PathLike) else objects
-    library = link_shared([*map(str, paths), *(options or ())], cc)
-    with atomic_write(output) as stream:
-        stream.write(library)
+def cross_compiler(
+    compile_func: str | Callable[..., object], options: Sequence[str] | None = None
+) -> Callable[..., object]:
+    """An `fcompile` for `export_library`, from a compiler's name or a function that links."""
+    if isinstance(compile_func, str):
+        return functools.partial(create_shared, cc=compile_func, options=options)
+    return functools.partial(compile_func, options=options)

@@ -1,14 +1,11 @@
-"""Optimising LLVM IR, and making object code, assembly or a shared library of it."""
+"""Optimising LLVM IR, and making object code or assembly of it."""
 
 import functools
-import tempfile
 from collections.abc import Sequence
-from pathlib import Path
 
 import llvmlite.binding as llvm
 
-from stepwell.support.errors import IRError, StepwellError
-from stepwell.support.linker import link_shared
+from stepwell.support.errors import IRError
 from stepwell.targets.cpus import BASELINE
 from stepwell.targets.target import CpuTarget
 
@@ -66,17 +63,3 @@ def object_code(text: str, target: CpuTarget) -> bytes:
 def assembly(text: str, target: CpuTarget) -> str:
     machine, module = _optimised(text, target)
     return str(machine.emit_assembly(module))
-
-
-def link_shared_library(objects: Sequence[bytes], target: CpuTarget) -> bytes | None:
-    """The objects as a shared library, or None if this machine has no working linker for it."""
-    if not target.is_host_platform:
-        return None
-    with tempfile.TemporaryDirectory(prefix="stepwell-") as folder:
-        paths = [Path(folder, f"{number}.o") for number in range(len(objects))]
-        for path, code in zip(paths, objects, strict=True):
-            path.write_bytes(code)
-        try:
-            return link_shared(list(map(str, paths)))
-        except StepwellError:
-            return None
