@@ -15,11 +15,11 @@ from stepwell.dialects import relay
 from stepwell.dialects.module import entry_of
 from stepwell.lowering.pipelines import Descent, Level, Options, level_of
 from stepwell.relay._qconfig import build_options
+from stepwell.runtime.trials.kernels import Code
+from stepwell.runtime.trials.models import BuiltModel
 from stepwell.support.errors import StepwellError
 from stepwell.target import Target
 from stepwell.targets.history import History
-from stepwell.tuning.model_trials import BuiltModel
-from stepwell.tuning.programs import Code
 from stepwell.tuning.whole_model import Model
 
 

@@ -17,14 +17,15 @@ from random import Random
 from benchmarks import templates  # noqa: F401, since importing them registers them
 from benchmarks.timing import header, row
 from stepwell import autotvm
+from stepwell.runtime.trials.rounds import Timing
 from stepwell.support.errors import StepwellError
+from stepwell.support.outcomes import Outcome
 from stepwell.targets.history import History
 from stepwell.targets.knobs import Knobs, format_knobs, parse_knobs
 from stepwell.targets.record_files import RecordWriter
-from stepwell.targets.records import Outcome, Record, machine_of
+from stepwell.targets.records import Record, machine_of
 from stepwell.tuning.measurer import Measurer
 from stepwell.tuning.tasks import Task
-from stepwell.tuning.trials import Timing
 from stepwell.tuning.tuners import TUNERS, RandomTuner, Tuner
 
 RANDOM_TRIALS, MOST_TRIALS, BATCH = 300, 150, 8

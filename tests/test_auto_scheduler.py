@@ -19,10 +19,11 @@ from stepwell.dialects.text import parse_module
 from stepwell.lowering.pipelines import Options
 from stepwell.lowering.schedules.sketch_knobs import Factor, Outline
 from stepwell.runtime.executable import Instance
+from stepwell.runtime.trials.arguments import FILLS, formals_of, inputs_for, mismatch
+from stepwell.support.outcomes import Outcome
 from stepwell.targets.knobs import format_knobs, parse_knobs
 from stepwell.targets.record_files import read_records, write_records
-from stepwell.targets.records import Outcome, Record, Verdict, machine_of
-from stepwell.tuning.arguments import FILLS, formals_of, inputs_for, mismatch
+from stepwell.targets.records import Record, Verdict, machine_of
 from tests.harness import normal
 from tests.sketch_definitions import DEFINITIONS, matmul
 

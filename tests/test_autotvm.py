@@ -28,8 +28,9 @@ from stepwell.autotvm.measure import MeasureErrorNo
 from stepwell.autotvm.record import load_from_file, pick_best
 from stepwell.autotvm.task.space import SplitEntity
 from stepwell.autotvm.tuner import GATuner, GridSearchTuner, RandomTuner, XGBTuner
+from stepwell.support.outcomes import Outcome
 from stepwell.targets.record_files import read_records, write_records
-from stepwell.targets.records import Outcome, Record, Verdict, machine_of
+from stepwell.targets.records import Record, Verdict, machine_of
 from stepwell.tuning.measurer import Measurer
 from stepwell.vta.testing import simulator
 from tests.harness import normal, single_op

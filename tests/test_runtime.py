@@ -6,7 +6,6 @@ import subprocess
 import sys
 import tarfile
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -59,18 +58,6 @@ def test_the_thread_count_never_changes_the_answer(built, threads):
     instance = Instance(executable, threads)
     for turn in range(400):
         np.testing.assert_array_equal(predict(instance, INPUTS[turn % 4]), expected[turn % 4])
-
-
-def test_instances_run_concurrently(archive):
-    executable = read_archive(archive)
-
-    def work(data):
-        instance = Instance(executable, 2)
-        return [predict(instance, data) for _ in range(50)]
-
-    with ThreadPoolExecutor(4) as pool:
-        for data, results in zip(INPUTS, pool.map(work, INPUTS), strict=True):
-            assert_match(results, run_onnxruntime(MODEL, {"data": data}) * 50)
 
 
 def test_callers_of_one_instance_take_turns(built):

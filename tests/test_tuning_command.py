@@ -18,10 +18,11 @@ from benchmarks.network import Network
 from stepwell import StepwellWarning
 from stepwell.driver import tvmc
 from stepwell.lowering.schedules import products
+from stepwell.support.outcomes import Outcome, Unit
 from stepwell.targets import register_tile
 from stepwell.targets.history import History
 from stepwell.targets.record_files import read_records, write_records
-from stepwell.targets.records import Outcome, Record, Unit, Verdict, machine_of
+from stepwell.targets.records import Record, Verdict, machine_of
 from stepwell.tools import cli
 from stepwell.tuning import session, tuners
 from tests.harness import assert_match, imported, normal, run_onnxruntime

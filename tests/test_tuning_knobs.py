@@ -11,8 +11,9 @@ from stepwell._building import build
 from stepwell._tuning import fuse
 from stepwell.lowering.pipelines import Options
 from stepwell.passes.relay import fuse_chains
+from stepwell.support.outcomes import Outcome
 from stepwell.targets.history import History
-from stepwell.targets.records import Outcome, Record, Verdict, machine_of
+from stepwell.targets.records import Record, Verdict, machine_of
 from stepwell.tuning.kernel_tasks import kernel_tasks
 from tests.harness import TARGETS, assert_match, imported, normal, run_executable, run_onnxruntime
 from tests.test_integer_models import quantized_network

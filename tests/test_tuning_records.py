@@ -7,10 +7,11 @@ from pathlib import Path
 import pytest
 
 from stepwell import RecordError, StepwellWarning
+from stepwell.support.outcomes import Outcome, Unit
 from stepwell.targets.history import History
 from stepwell.targets.knobs import format_knobs, parse_knobs
 from stepwell.targets.record_files import RecordWriter, read_records
-from stepwell.targets.records import Outcome, Record, Unit, Verdict, Workload, machine_of
+from stepwell.targets.records import Record, Verdict, Workload, machine_of
 from stepwell.targets.target import parse_target
 
 TARGET = parse_target("llvm -mtriple=x86_64-linux-gnu -mcpu=znver3 -num-cores=2")

@@ -10,18 +10,19 @@ import numpy as np
 import pytest
 
 from stepwell import te
+from stepwell.runtime.trials.arguments import information, mismatch, poison
+from stepwell.runtime.trials.rounds import Timing
+from stepwell.support.outcomes import Outcome
 from stepwell.targets.history import History
-from stepwell.targets.records import Outcome, Verdict
+from stepwell.targets.records import Verdict
 from stepwell.targets.target import parse_target
 from stepwell.te._function import to_module
-from stepwell.tuning.arguments import information, mismatch, poison
 from stepwell.tuning.isolation import Failure, Role, run_isolated
 from stepwell.tuning.measurer import Measurer
 from stepwell.tuning.scheduler import TaskScheduler
 from stepwell.tuning.search import Search
 from stepwell.tuning.space import ProductSpace
 from stepwell.tuning.tasks import FunctionTask, named_workload
-from stepwell.tuning.trials import Timing
 from stepwell.tuning.tuners import GridTuner
 
 

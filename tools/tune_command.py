@@ -54,8 +54,8 @@ def execute(arguments: argparse.Namespace) -> None:
     from stepwell._loading import load_model
     from stepwell._tuning import fuse, tunable_model
     from stepwell.dialects.module import WEIGHTS, string_attribute
+    from stepwell.runtime.trials.rounds import Timing
     from stepwell.tuning.session import Settings, tune
-    from stepwell.tuning.trials import Timing
 
     is_device = os.path.exists(arguments.output) and not os.path.isfile(arguments.output)
     settings = Settings(

@@ -36,11 +36,12 @@ from stepwell.passes.relay.workloads import (
     set_knobs,
     symbolic_kernels,
 )
+from stepwell.runtime.trials.arguments import WinogradWeights
 from stepwell.support.errors import StepwellError, StepwellWarning
 from stepwell.support.tables import abridged
 from stepwell.targets.knobs import Knobs, Value
 from stepwell.targets.records import Workload
-from stepwell.tuning.programs import Program, WinogradWeights
+from stepwell.tuning.programs import Program
 from stepwell.tuning.space import ProductSpace, Space, UnionSpace
 from stepwell.tuning.tasks import Task
 

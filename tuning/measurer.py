@@ -9,15 +9,17 @@ from dataclasses import replace
 from typing import Any, Self, TypeVar
 
 from stepwell.runtime.machine import check_can_run
+from stepwell.runtime.trials.arguments import information
+from stepwell.runtime.trials.kernels import Candidate, Code, Expected, RunOnVta, RunReference, Time
+from stepwell.runtime.trials.rounds import Timing
 from stepwell.support.errors import StepwellError, StepwellWarning, TargetError
 from stepwell.support.host import usable_cores
-from stepwell.targets.records import Outcome, Workload
+from stepwell.support.outcomes import Outcome
+from stepwell.targets.records import Workload
 from stepwell.targets.target import CpuTarget
-from stepwell.tuning.arguments import information
 from stepwell.tuning.isolation import Failure, Role, end_workers, run_isolated
-from stepwell.tuning.programs import Code, Program
+from stepwell.tuning.programs import Program
 from stepwell.tuning.tasks import Task
-from stepwell.tuning.trials import Candidate, Expected, RunReference, Simulate, Time, Timing
 
 Result = TypeVar("Result")
 _REFERENCE_TIMEOUT = 600
@@ -151,7 +153,8 @@ class Measurer:
                 continue
             candidate = Candidate(code, program.winograd)
             if task.target.vta is not None:  # cycles do not depend on what else is running
-                future = self._submit(Simulate(candidate, expected), Role.BUILDING, timeout)
+                on_vta = RunOnVta(candidate, opponent, expected, timing)
+                future = self._submit(on_vta, Role.BUILDING, timeout)
             else:
                 cold = tuple(task.weight_positions), task.model_bytes
                 job = Time(

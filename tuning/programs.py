@@ -4,26 +4,15 @@ import functools
 import hashlib
 import json
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 from stepwell.dialects.module import target_of
 from stepwell.dialects.text import parse_module
 from stepwell.lowering.llvm.codegen import object_code
 from stepwell.lowering.llvm.emit import emit_llvm, emit_pool
 from stepwell.lowering.pipelines import Level, Options, lower
+from stepwell.runtime.trials.arguments import WinogradWeights
+from stepwell.runtime.trials.kernels import Code
 from stepwell.targets.target import CpuTarget
-
-
-class Code(NamedTuple):
-    interface: dict[str, Any]
-    objects: list[bytes]
-
-
-class WinogradWeights(NamedTuple):
-    """Says that an argument is a filter, transformed for this tile."""
-
-    position: int
-    tile: tuple[int, int]
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,13 @@ from typing import Self
 
 from tqdm import tqdm
 
+from stepwell.runtime.trials.models import WHOLE
+from stepwell.support.outcomes import Outcome, Unit
 from stepwell.support.tables import abridged, format_table
 from stepwell.targets.history import History
 from stepwell.targets.knobs import format_knobs
-from stepwell.targets.records import Outcome, Record, Unit
+from stepwell.targets.records import Record
 from stepwell.tuning.kernel_tasks import KernelTask
-from stepwell.tuning.model_trials import WHOLE
 
 _DETAILS = re.compile(r"(?<=wrong result):.*|\n.*", re.DOTALL)
 _LOG_SECONDS = 30

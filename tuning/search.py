@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from stepwell.support.errors import StepwellError
+from stepwell.support.outcomes import Outcome, Unit
 from stepwell.targets.history import History
 from stepwell.targets.knobs import Knobs, format_knobs
-from stepwell.targets.records import Outcome, Record, Unit, Verdict, machine_of
+from stepwell.targets.records import Record, Verdict, machine_of
 from stepwell.tuning.measurer import Measurer
 from stepwell.tuning.programs import Program
 from stepwell.tuning.tasks import Task

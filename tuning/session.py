@@ -11,6 +11,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from stepwell.dialects.module import target_of
+from stepwell.runtime.trials.models import WHOLE
+from stepwell.runtime.trials.rounds import Timing
 from stepwell.support.errors import StepwellError, StepwellWarning
 from stepwell.support.files import PathLike, check_writable, refuse_overwriting, write_text
 from stepwell.targets.history import History
@@ -21,10 +23,8 @@ from stepwell.tuning import plot, report
 from stepwell.tuning.cluster import Cluster
 from stepwell.tuning.kernel_tasks import KernelTask, kernel_tasks
 from stepwell.tuning.measurer import Measurer
-from stepwell.tuning.model_trials import WHOLE
 from stepwell.tuning.search import Listener, Search
 from stepwell.tuning.sketch_space import sketch_space
-from stepwell.tuning.trials import Timing
 from stepwell.tuning.tuners import tuner_named
 from stepwell.tuning.whole_model import Limits, Model, ModelTuning
 

@@ -12,14 +12,15 @@ from xdsl.dialects.builtin import ModuleOp
 from stepwell.dialects.module import target_of
 from stepwell.dialects.relay.control import LoopOp
 from stepwell.lowering.pipelines import Options
+from stepwell.runtime.trials.models import WHOLE, BuiltModel, Race
 from stepwell.support.errors import RunError, StepwellWarning
+from stepwell.support.outcomes import Outcome
 from stepwell.support.tables import abridged
 from stepwell.targets.history import History
-from stepwell.targets.records import Outcome, Record, Verdict, machine_of
+from stepwell.targets.records import Record, Verdict, machine_of
 from stepwell.tuning.isolation import Failure
 from stepwell.tuning.kernel_tasks import KernelTask
 from stepwell.tuning.measurer import Measurer
-from stepwell.tuning.model_trials import WHOLE, BuiltModel, Race
 from stepwell.tuning.scheduler import TaskScheduler
 from stepwell.tuning.search import Playoff, Search, wins
 

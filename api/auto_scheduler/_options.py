@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from stepwell.auto_scheduler._arguments import instance, instances, refuse, whole_number
+from stepwell.runtime.trials.rounds import Timing
 from stepwell.support.errors import StepwellError
 from stepwell.support.files import PathLike
 from stepwell.tuning.measurer import Measurer
-from stepwell.tuning.trials import Timing
 
 
 class LocalBuilder:

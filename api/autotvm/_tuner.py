@@ -18,10 +18,11 @@ from stepwell.autotvm._trials import MeasureInput, MeasureResult, Pair, pair_fro
 from stepwell.autotvm.measure import measurer_for
 from stepwell.support.errors import StepwellError, StepwellWarning, suggest
 from stepwell.support.files import PathLike
+from stepwell.support.outcomes import Outcome, Unit
 from stepwell.targets.history import History
 from stepwell.targets.knobs import format_knobs
 from stepwell.targets.record_files import read_records
-from stepwell.targets.records import Outcome, Record, Unit, Verdict
+from stepwell.targets.records import Record, Verdict
 from stepwell.tuning import tuners
 from stepwell.tuning.search import Listener, Search
 

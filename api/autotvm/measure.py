@@ -7,9 +7,9 @@ from typing import Any
 from stepwell.autotvm._task import Task
 from stepwell.autotvm._trials import MeasureErrorNo, MeasureInput, MeasureResult
 from stepwell.dialects.module import entry_of
+from stepwell.runtime.trials.rounds import Timing
 from stepwell.support.errors import StepwellError
 from stepwell.tuning.measurer import Measurer
-from stepwell.tuning.trials import Timing
 
 __all__ = [
     "LocalBuilder",

@@ -52,9 +52,9 @@ def tune(
     """
     started = time.monotonic()
     from stepwell._tuning import fused_model, tunable_model
+    from stepwell.runtime.trials.rounds import Timing
     from stepwell.target import Target
     from stepwell.tuning import session
-    from stepwell.tuning.trials import Timing
 
     refuse_unsupported("tune", unsupported, _UNSUPPORTED)
     if not isinstance(tvmc_model, TVMCModel):

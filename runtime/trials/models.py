@@ -9,11 +9,18 @@ from typing import NamedTuple
 
 from stepwell.runtime.executable import Array, Executable, Instance
 from stepwell.runtime.profile import trace_run
+from stepwell.runtime.trials.arguments import Fill, formals_of, inputs_for, mismatch
+from stepwell.runtime.trials.kernels import (
+    Code,
+    aligned,
+    counts_cycles,
+    load,
+    run_once,
+    threads_for,
+)
+from stepwell.runtime.trials.rounds import median_and_spread
 from stepwell.support.errors import RunError
-from stepwell.targets.records import Outcome, Unit
-from stepwell.tuning.arguments import Fill, formals_of, inputs_for, mismatch
-from stepwell.tuning.programs import Code
-from stepwell.tuning.trials import aligned, load, median_and_spread, run_once, threads_for
+from stepwell.support.outcomes import Outcome, Unit
 
 WHOLE = "the whole model"
 _FILL = Fill(-1, 1, 32, 1)
@@ -55,7 +62,7 @@ class Race:
         if error := mismatch(outputs[-1], outputs[0], _TOLERANCE):
             raise RunError(error)
         names = [WHOLE, *self.groups.values()]
-        if instances[0].executable.library.accelerator is not None:
+        if counts_cycles(instances[0]):
             before, after = self._cycles(instances[0]), self._cycles(instances[-1])
             return {name: Outcome(after[name], before[name], unit=Unit.CYCLES) for name in names}
         runs: list[list[dict[str, float]]] = [[] for _ in instances]

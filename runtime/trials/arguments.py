@@ -9,10 +9,16 @@ import numpy as np
 
 from stepwell.runtime.executable import Array
 from stepwell.support.winograd import TAPS, weight_transform
-from stepwell.tuning.programs import WinogradWeights
 
 _ROUNDINGS = 2
 """In float16, even one is more than the usual tolerance."""
+
+
+class WinogradWeights(NamedTuple):
+    """Says that an argument is a filter, transformed for this tile."""
+
+    position: int
+    tile: tuple[int, int]
 
 
 class Fill(NamedTuple):

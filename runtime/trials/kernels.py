@@ -4,11 +4,10 @@ import ctypes
 import functools
 import itertools
 import math
-import statistics
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,51 +16,30 @@ from stepwell.runtime.library import Library, load_objects
 from stepwell.runtime.machine import check_can_run, thread_count
 from stepwell.runtime.memory import allocate
 from stepwell.runtime.pool import Pool
-from stepwell.support.errors import RunError, StepwellError
-from stepwell.support.memory import align
-from stepwell.targets.records import Outcome, Unit
-from stepwell.tuning.arguments import (
+from stepwell.runtime.trials.arguments import (
     FILLS,
     Fill,
     Formal,
+    WinogradWeights,
     formals_of,
     information,
     inputs_for,
     mismatch,
     poison,
 )
-from stepwell.tuning.programs import Code, WinogradWeights
+from stepwell.runtime.trials.rounds import Timing
+from stepwell.support.errors import RunError
+from stepwell.support.memory import align
+from stepwell.support.outcomes import Outcome, Unit
 
 _ENOUGH_INFORMATION = 0.25
 _MOST_COLD_BYTES = 96 << 20
 """More than a last-level cache gives one process."""
-_HOPELESS_RATIO = 1.25
 
 
-@dataclass(frozen=True)
-class Timing:
-    """A timing has `repeat` rounds, each of at least `number` calls and `min_repeat_ms`."""
-
-    number: int = 3
-    repeat: int = 3
-    min_repeat_ms: float = 20
-    timeout: float = 10
-    """In seconds, for a build and again for a run."""
-
-    def __post_init__(self) -> None:
-        if self.number < 1 or self.repeat < 1:
-            raise StepwellError(
-                f"number and repeat must be at least 1, not {self.number} and {self.repeat}"
-            )
-        if not (0 <= self.min_repeat_ms < math.inf and 0 < self.timeout < 1e8):
-            raise StepwellError(
-                "the time-out must be above 0, and min_repeat_ms at least 0, not "
-                f"{self.timeout:g} and {self.min_repeat_ms:g}"
-            )
-
-    @property
-    def least_seconds(self) -> float:
-        return self.repeat * self.min_repeat_ms / 1000
+class Code(NamedTuple):
+    interface: dict[str, Any]
+    objects: list[bytes]
 
 
 def load(code: Code) -> Library:
@@ -104,6 +82,11 @@ def run_once(instance: Instance, inputs: Sequence[Array]) -> tuple[list[Array], 
     return list(map(instance.output, range(len(instance.executable.outputs)))), cycles
 
 
+def counts_cycles(instance: Instance) -> bool:
+    accelerator = instance.executable.library.accelerator
+    return accelerator is not None and accelerator.counts_cycles
+
+
 @dataclass(frozen=True)
 class RunReference:
     reference: Candidate
@@ -125,20 +108,37 @@ class RunReference:
 
 
 @dataclass(frozen=True)
-class Simulate:
-    """Cycles never vary, so one run is a complete measurement."""
+class RunOnVta:
+    """The simulator's cycles never vary, so one run is a complete measurement. A board is timed."""
 
     candidate: Candidate
+    rival: Candidate | None
     expected: Expected
+    timing: Timing
 
     def __call__(self) -> Outcome:
-        inputs = self.candidate.inputs(self.expected.fill)
-        outputs, cycles = run_once(self.candidate.instance(1), inputs)
+        instance, outputs, cycles = self._first_run(self.candidate)
         if (error := mismatch(outputs, self.expected.outputs, 0)) is not None:
             return Outcome(error=error)
+        if not counts_cycles(instance):
+            return self._time(instance)
         if not cycles:
             return Outcome(error="the schedule gives VTA nothing to do")
         return Outcome(cycles, self.expected.cycles or None, unit=Unit.CYCLES)
+
+    def _first_run(self, entrant: Candidate) -> tuple[Instance, list[Array], int]:
+        instance = entrant.instance(1)
+        return instance, *run_once(instance, entrant.inputs(self.expected.fill))
+
+    def _time(self, instance: Instance) -> Outcome:
+        instances = [instance, *([self._first_run(self.rival)[0]] if self.rival else [])]
+
+        def call(which: int) -> float:
+            start = time.perf_counter()
+            instances[which].run()
+            return time.perf_counter() - start
+
+        return self.timing.race(call) if self.rival else self.timing.alone(call)
 
 
 def aligned(array: Array) -> Array:
@@ -180,13 +180,6 @@ def _placed(
     cold_bytes: int,
 ) -> _Inputs:
     return _Inputs(inputs_for(formals, fill, winograd), weights, cold_bytes)
-
-
-def median_and_spread(ratios: Sequence[float]) -> tuple[float, float]:
-    """The second is how far above it the true median may be, by the sign test at 95%."""
-    ordered, count = sorted(ratios), len(ratios)
-    bound = ordered[min(math.ceil(count / 2 + 0.82 * math.sqrt(count)), count - 1)]
-    return (median := statistics.median(ordered)), bound - median
 
 
 @dataclass(frozen=True)
@@ -231,44 +224,13 @@ class Time:
             if error := mismatch(outputs, self.expected.outputs, self.tolerance):
                 return Outcome(error=error)
             if self.rival is not None:
-                return self._race(call)
+                return self.timing.race(call)
             if first > self.hopeless_seconds and (second := call(0)) > self.hopeless_seconds:
                 return Outcome(min(first, second))
-            return Outcome(min(statistics.median(call(0) for _ in own) for own in self._rounds()))
+            return self.timing.alone(call)
         finally:
             pool.close()
 
     def _inputs(self, entrant: Candidate) -> _Inputs:
         formals = formals_of(entrant.code.interface["inputs"])
         return _placed(formals, self.expected.fill, entrant.winograd, self.weights, self.cold_bytes)
-
-    def _rounds(self) -> Iterator[Iterator[int]]:
-        """Slow code gets fewer calls than were asked for, sooner than a time-out."""
-        stop = time.perf_counter() + self.timing.timeout / 3 + self.timing.least_seconds
-
-        def turns() -> Iterator[int]:
-            end = time.perf_counter() + self.timing.min_repeat_ms / 1000
-            for turn in itertools.count(1):
-                yield turn
-                now = time.perf_counter()
-                if now > stop or (turn >= self.timing.number and now >= end):
-                    return
-
-        for _ in range(self.timing.repeat):
-            yield turns()
-            if time.perf_counter() > stop:
-                return
-
-    def _race(self, call: Callable[[int], float]) -> Outcome:
-        call(1)
-        own, ratios = list[float](), list[float]()
-        for turns in self._rounds():
-            for _ in turns:
-                order = (0, 1) if len(own) % 2 else (1, 0)
-                seconds = {which: call(which) for which in order}
-                own.append(seconds[0])
-                ratios.append(seconds[0] / seconds[1])
-            if statistics.median(ratios) > _HOPELESS_RATIO:
-                break
-        ratio, spread = median_and_spread(ratios)
-        return Outcome(statistics.median(own), statistics.median(own) / ratio, spread)
