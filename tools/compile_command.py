@@ -2,33 +2,47 @@
 
 import argparse
 import dataclasses
+import os
 import sys
 from collections.abc import Mapping, Sequence
 
 from stepwell.support.collector import collecting_rarely
 from stepwell.support.errors import StepwellError
-from stepwell.support.files import check_writable, refuse_overwriting
+from stepwell.support.files import refuse_overwriting
 from stepwell.support.tables import format_table
 from stepwell.tools.console import parse_input_shapes
 from stepwell.tools.options import (
     add_build_arguments,
     add_dynamic,
+    add_linker_arguments,
     add_list,
     add_printing_arguments,
+    linker_from,
     options_from,
     printer_from,
     with_quantization,
 )
 
-SUMMARY = "compile an ONNX model, or IR at any level, to an archive"
+SUMMARY = "compile an ONNX model, or IR at any level, to an archive or a C library"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_build_arguments(parser)
     add_dynamic(parser)
     parser.add_argument(
-        "-o", "--output", default="module.tar", help="the archive (default: %(default)s)"
+        "-o", "--output", help="the archive (default: module.tar), or C's folder (default: module)"
     )
+    parser.add_argument(
+        "-f",
+        "--output-format",
+        choices=("so", "c"),
+        default="so",
+        help="so: an archive (the default); c: a library, header, weights and main.c",
+    )
+    parser.add_argument(
+        "--module-name", metavar="NAME", help="the prefix of C's files and names (default: model)"
+    )
+    add_linker_arguments(parser)
     add_list(
         parser,
         "--dump-code",
@@ -47,6 +61,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 @collecting_rarely()
 def execute(arguments: argparse.Namespace) -> None:
     from stepwell._building import build
+    from stepwell._c_package import c_package_for
     from stepwell._loading import load_model
     from stepwell._sources import Dumper
     from stepwell.dialects.module import WEIGHTS, string_attribute
@@ -54,7 +69,14 @@ def execute(arguments: argparse.Namespace) -> None:
 
     options, printer = options_from(arguments), printer_from(arguments, sys.stdout)
     options = dataclasses.replace(options, cache=not arguments.no_cache, jobs=arguments.jobs)
-    check_writable(arguments.output)
+    if arguments.output is None:
+        arguments.output = "module" if arguments.output_format == "c" else "module.tar"
+    linker = linker_from(arguments)
+    package = c_package_for(
+        arguments.output_format, arguments.output, arguments.module_name, linker
+    )
+    if package:
+        arguments.output = os.path.abspath(arguments.output)  # so that dumps go beside `out/`
     dumper = Dumper(arguments.dump_code, arguments.output, arguments.kernel)
     for path in (arguments.output, *dumper.paths.values()):
         settings = arguments.calibration, arguments.vta_config, arguments.tuning_records
@@ -71,7 +93,10 @@ def execute(arguments: argparse.Namespace) -> None:
     options = with_quantization(options, arguments, module)
     built = build(module, weights, dataclasses.replace(options, observers=(printer, dumper)))
     printer.exit_pass_ctx()
-    built.save(arguments.output)
+    if package:
+        package.write(built)
+    else:
+        built.save(arguments.output, linker=linker)
     if errors := built.quantization_errors():
         print(format_errors(errors), end="\n\n" if "layers" in built.interface else "\n")
     if "layers" in built.interface:

@@ -1,1 +1,1 @@
-"""The C sources that run a model without Python."""
+"""The C sources that run a model without Python, and the code that writes them out."""

@@ -14,15 +14,14 @@ from numpy.typing import ArrayLike
 from stepwell.driver.tvmc._running import TVMCPackage
 from stepwell.runtime.ndarray import NDArray
 from stepwell.support.errors import InputError, ModelError, StepwellError
-from stepwell.support.files import PathLike, check_writable, refuse_overwriting
+from stepwell.support.files import PathLike, refuse_overwriting
+from stepwell.support.linker import Linker, split_words
 
 if TYPE_CHECKING:
     from stepwell._ir_module import IRModule
     from stepwell.target import Target
 
 _UNSUPPORTED = {
-    "cross": "another platform's package holds an object, which needs no linker; leave it out",
-    "cross_options": "another platform's package holds an object, which needs no linker",
     "desired_layout": "relay-pack-layouts chooses layouts, so leave it out",
     "pass_context_configs": "pass a mapping as `config`",
 }
@@ -103,6 +102,19 @@ def load(
     return model
 
 
+class _CFolder(TVMCPackage):
+    """It tells where the folder is. C runs the model, so `tvmc.run` cannot."""
+
+    def __init__(self, package_path: PathLike) -> None:
+        self.package_path = os.path.abspath(package_path)
+
+
+def _linker(cross: str | None, options: str | None) -> Linker | None:
+    if not isinstance(cross, str | None) or not isinstance(options, str | None):
+        raise StepwellError("cross must name a C compiler, and cross_options be a string of flags")
+    return Linker(cross or None, split_words(options or "")) if cross or options else None
+
+
 def compile(
     tvmc_model: TVMCModel,
     target: str | Target = "llvm",
@@ -110,7 +122,10 @@ def compile(
     *,
     tuning_records: PathLike | None = None,
     package_path: PathLike | None = None,
+    cross: str | None = None,
+    cross_options: str | None = None,
     output_format: str = "so",
+    mod_name: str | None = None,
     dump_code: str | Iterable[str] | None = None,
     target_host: str | Target | None = None,
     disabled_pass: Iterable[str] | None = None,
@@ -121,8 +136,12 @@ def compile(
     print_ir_after: Iterable[str] | None = None,
     **unsupported: object,
 ) -> TVMCPackage:
-    """Write an archive. With no `package_path` it is temporary, and lasts as long as the result."""
+    """Write an archive. With no `package_path` it is temporary, and lasts as long as the result.
+
+    With the `output_format` "c", write a folder for C, whose names start with `mod_name`.
+    """
     from stepwell._building import build
+    from stepwell._c_package import c_package_for
     from stepwell._history import history_from
     from stepwell._sources import Dumper
     from stepwell.instrument import PassPrintingInstrument
@@ -131,15 +150,15 @@ def compile(
     from stepwell.transform import PassContext, _created_names
 
     refuse_unsupported("compile", unsupported, _UNSUPPORTED)
-    if output_format != "so":
-        raise StepwellError(f"output format '{output_format}' is not supported; use 'so'")
+    linker = _linker(cross, cross_options)
     if not isinstance(tvmc_model, TVMCModel):
         raise StepwellError(f"expected the result of tvmc.load, not {type(tvmc_model).__name__}")
     folder = None
     if package_path is None:
         folder = tempfile.TemporaryDirectory(prefix="stepwell-")
-        package_path = Path(folder.name, "model_package.tar")
-    check_writable(package_path)
+        package_path = Path(folder.name, "model" if output_format == "c" else "model_package.tar")
+    if c_package := c_package_for(output_format, package_path, mod_name, linker):
+        package_path = os.path.abspath(package_path)  # so that dumps go beside `out/`
     formats = dump_code.split(",") if isinstance(dump_code, str) else dump_code or ()
     dumper = Dumper([fmt.strip() for fmt in formats if fmt], os.fspath(package_path))
     printer = PassPrintingInstrument(print_ir_before, print_ir_after)
@@ -159,11 +178,15 @@ def compile(
             options = dataclasses.replace(options, history=history_from(records))
         built = build(model._module, model._weights, options)
     printer.exit_pass_ctx()
-    built.save(package_path, as_library=Path(package_path).suffix in (".so", ".dylib"))
+    if c_package:
+        c_package.write(built)
+    else:
+        as_library = Path(package_path).suffix in (".so", ".dylib")
+        built.save(package_path, as_library=as_library, linker=linker)
     if built.coverage is not None:
         print(built.coverage)
     if print_pass_times:
         print(built.report_times())
-    package = TVMCPackage(package_path)
+    package = (_CFolder if c_package else TVMCPackage)(package_path)
     package._folder = folder
     return package
