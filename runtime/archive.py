@@ -4,6 +4,7 @@ The manifest holds a checksum of each other member and of itself, and all are ch
 code is loaded. They detect damage, not malice: an archive is a program.
 """
 
+import contextlib
 import hashlib
 import io
 import json
@@ -11,7 +12,7 @@ import os
 import struct
 import tarfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import IO, Any, NamedTuple, cast
 
 from stepwell.runtime import param_file
@@ -100,6 +101,24 @@ def read_archive(path: PathLike) -> Executable:
 
 
 def read_package(path: PathLike) -> Package:
+    with _opened(path) as (manifest, content):
+        check_can_run(manifest["target"])
+        if isinstance(content, Code):
+            code, params = content, allocate(0)
+        else:
+            code, params = _read_code(content, manifest), _read_params(content, manifest)
+        return Package(manifest, _load_code(code, manifest, path), params)
+
+
+def read_manifest(path: PathLike) -> dict[str, Any]:
+    """What the file says of itself, with nothing else read or loaded."""
+    with _opened(path) as (manifest, _):
+        return manifest
+
+
+@contextlib.contextmanager
+def _opened(path: PathLike) -> Iterator[tuple[dict[str, Any], tarfile.TarFile | Code]]:
+    """The manifest, and the archive or else bare code. Damage found in the block is explained."""
     with open_for_reading(path, ArchiveError) as stream:
         native, size = stream.read(4) in _NATIVE_MAGIC, stream.seek(0, io.SEEK_END)
         start = 0
@@ -107,7 +126,8 @@ def read_package(path: PathLike) -> Package:
             stream.seek(max(size - _FOOTER.size, 0))
             start, magic = _FOOTER.unpack(stream.read().rjust(_FOOTER.size))
             if magic != _FOOTER_MAGIC:
-                return _read_bare_function(path)
+                yield _read_bare_function(path)
+                return
         try:
             stream.seek(min(start, size))
             tar = tarfile.open(fileobj=stream, mode="r:" if native else "r")  # noqa: SIM115
@@ -117,10 +137,7 @@ def read_package(path: PathLike) -> Package:
                 f"'{path}' {state}; an archive comes from `stepwell compile`"
             ) from None
         try:
-            manifest = _read_manifest(tar, path)
-            check_can_run(manifest["target"])
-            code, params = _read_code(tar, manifest), _read_params(tar, manifest)
-            return Package(manifest, _load_code(code, manifest, path), params)
+            yield _read_manifest(tar, path), tar
         except (_Damaged, tarfile.TarError, EOFError, OSError, zlib.error) as error:
             raise ArchiveError(f"archive '{path}' is damaged: {error}; compile it again") from None
         except (ValueError, KeyError, TypeError, AttributeError):
@@ -129,19 +146,19 @@ def read_package(path: PathLike) -> Package:
             ) from None
 
 
-def _read_bare_function(path: PathLike) -> Package:
+def _read_bare_function(path: PathLike) -> tuple[dict[str, Any], Code]:
     """An object that a built function saved, or a library that its user linked from one."""
     code = read_bytes(path, ArchiveError)
     try:
         manifest = json.loads(code.partition(INTERFACE_MARKER)[2].partition(b"\0")[0])
         _check_version(manifest, path)
-        check_can_run(manifest["target"])
+        if not {"architecture", "system", "features"} <= set(manifest["target"]):
+            raise ValueError
     except (ValueError, KeyError, TypeError):
         raise ArchiveError(
             f"'{path}' is native code that Stepwell did not build, or is damaged"
         ) from None
-    linked = not str(path).endswith(".o")
-    return Package(manifest, _load_code(Code([code], linked), manifest, path), allocate(0))
+    return manifest, Code([code], is_linked=not str(path).endswith(".o"))
 
 
 def _load_code(code: Code, manifest: Mapping[str, Any], path: PathLike) -> Library:

@@ -4,7 +4,7 @@ import ctypes
 import functools
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -34,28 +34,49 @@ def _formals(entries: Iterable[Mapping[str, Any]], written: bool) -> dict[str, _
     }
 
 
-class Function:
-    """Call it with a NumPy, `nd` or DLPack array for each tensor, outputs included."""
+class Entry:
+    """What a function has, be it on this machine or another: a name and named arguments."""
 
     imported_modules: tuple[()] = ()
     """There is no separate device code: VTA's instructions are made as the host code runs."""
 
-    def __init__(self, manifest: Mapping[str, Any], load: Callable[[], Library]) -> None:
+    def __init__(self, manifest: Mapping[str, Any]) -> None:
         self.entry_name: str = manifest["name"]
-        self._manifest, self._load, self._device = manifest, load, device_of(manifest)
+        self._manifest = manifest
+
+    def __getitem__(self, name: str) -> Self:
+        if name != self.entry_name:
+            raise StepwellError(f"there is no function '{name}'" + suggest(name, [self.entry_name]))
+        return self
+
+    get_function = __getitem__
+
+    def _named(self, args: Sequence[Any]) -> dict[str, Any]:
+        names = self._manifest["arguments"]
+        if len(args) != len(names):
+            raise InputError(
+                f"{self.entry_name} takes {len(names)} arguments ({', '.join(names)}), but is "
+                f"given {len(args)}"
+            )
+        return dict(zip(names, args, strict=True))
+
+    def _refuse(self, name: str, reason: str) -> InputError:
+        position = self._manifest["arguments"].index(name)
+        return InputError(f"{self.entry_name}: argument {position} ({name}) {reason}")
+
+
+class Function(Entry):
+    """Call it with a NumPy, `nd` or DLPack array for each tensor, outputs included."""
+
+    def __init__(self, manifest: Mapping[str, Any], load: Callable[[], Library]) -> None:
+        super().__init__(manifest)
+        self._load, self._device = load, device_of(manifest)
         self._formals = _formals(manifest["inputs"], False) | _formals(manifest["outputs"], True)
 
     @functools.cached_property
     def _state(self) -> tuple[Pool, Buffer]:
         workspace = self._device._allocate(self._manifest["memory"]["workspace"])
         return create_pool(self, self._load(), self._manifest, None), workspace
-
-    def __getitem__(self, name: str) -> "Function":
-        if name != self.entry_name:
-            raise StepwellError(f"there is no function '{name}'" + suggest(name, [self.entry_name]))
-        return self
-
-    get_function = __getitem__
 
     def __call__(self, *args: Any) -> None:
         self._prepare(args)()
@@ -73,13 +94,7 @@ class Function:
         return lambda *args: measure(prepare(args), number, repeat, min_repeat_ms)
 
     def _prepare(self, args: Sequence[Any]) -> Callable[[], None]:
-        names = self._manifest["arguments"]
-        if len(args) != len(names):
-            raise InputError(
-                f"{self.entry_name} takes {len(names)} arguments ({', '.join(names)}), but is "
-                f"given {len(args)}"
-            )
-        given = dict(zip(names, args, strict=True))
+        given = self._named(args)
         tensors = {name: given.pop(name) for name in self._formals}
         arrays = {name: self._array(name, value) for name, value in tensors.items()}
         sizes = self._bind_sizes(arrays, given)
@@ -98,12 +113,10 @@ class Function:
 
         return run
 
-    def _refuse(self, name: str, reason: str) -> InputError:
-        position = self._manifest["arguments"].index(name)
-        return InputError(f"{self.entry_name}: argument {position} ({name}) {reason}")
-
     def _array(self, name: str, value: Any) -> Array:
         formal = self._formals[name]
+        if isinstance(value, NDArray) and value.device.is_remote:
+            raise self._refuse(name, f"is on {value.device}, but the function is on this machine")
         if isinstance(value, np.ndarray | NDArray):
             array = np.asarray(value)
         elif hasattr(value, "__dlpack__"):

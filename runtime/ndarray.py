@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -23,6 +23,7 @@ class Device:
 
     kind: str = "cpu"
     index: int = 0
+    is_remote: ClassVar[bool] = False
 
     def __repr__(self) -> str:
         return f"{self.kind}({self.index})"
@@ -36,6 +37,10 @@ class Device:
 
     def _allocate(self, size: int) -> Buffer:
         return Buffer.on_host(allocate(size)) if self.kind == "cpu" else vta_driver().allocate(size)
+
+    def _empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> "NDArray":
+        buffer = require_device(self)._allocate(math.prod(shape) * dtype.itemsize)
+        return NDArray(buffer.array.view(dtype).reshape(shape), self, buffer.handle)
 
 
 def cpu(dev_id: int = 0) -> Device:
@@ -53,6 +58,12 @@ def ext_dev(dev_id: int = 0) -> Device:
 
 
 def require_device(device: Device | None) -> Device:
+    """One on this machine."""
+    if isinstance(device, Device) and device.is_remote:
+        raise TargetError(
+            f"the code is on this machine, so it cannot run on {device}; upload it, and load it "
+            "with the session's load_module"
+        )
     if device is not None and not (isinstance(device, Device) and device.exist):
         raise TargetError(f"expected a device that exists, such as stepwell.cpu(), not {device!r}")
     return device or cpu()
@@ -86,7 +97,7 @@ class NDArray:
 
     def numpy(self) -> NumpyArray[Any]:
         """A copy as a NumPy array."""
-        return self._array.copy()
+        return self._read()
 
     asnumpy = numpy
 
@@ -97,8 +108,14 @@ class NDArray:
                 f"cannot copy {source.dtype} {list(source.shape)} "
                 f"into {self.dtype} {list(self.shape)}"
             )
-        np.copyto(self._array, source)
+        self._write(source)
         return self
+
+    def _read(self) -> NumpyArray[Any]:
+        return self._array.copy()
+
+    def _write(self, source: NumpyArray[Any]) -> None:
+        np.copyto(self._array, source)
 
     def __array__(
         self, dtype: DTypeLike | None = None, copy: bool | None = None
@@ -127,9 +144,9 @@ def empty(
     sizes, kind = tuple(map(int, shape)), np.dtype(dtype)
     if kind.kind not in "biuf":
         raise InputError(f"an array must hold numbers, not {kind}")
-    device = require_device(device)
-    buffer = device._allocate(math.prod(sizes) * kind.itemsize)
-    return NDArray(buffer.array.view(kind).reshape(sizes), device, buffer.handle)
+    if min(sizes, default=0) < 0:
+        raise InputError(f"an array cannot have the shape {list(sizes)}")
+    return (device if isinstance(device, Device) else require_device(device))._empty(sizes, kind)
 
 
 def from_dlpack(dltensor: Any) -> NDArray:

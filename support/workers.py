@@ -17,7 +17,12 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import IO
 
 _LENGTH = struct.Struct("<Q")
-_START = """
+_CALL_MAIN = """
+import importlib, sys
+module, *sys.path = sys.argv[1:]
+importlib.import_module(module).main()
+"""
+_COMPILE = """
 import importlib, sys
 module, *sys.path = sys.argv[1:]
 from stepwell.support.collector import collecting_rarely
@@ -49,6 +54,11 @@ def serve(identity: str, work: Callable[[bytes], bytes]) -> None:
             send(replies, work(receive(sys.stdin.buffer)))
 
 
+def command_for(module: str, script: str = _CALL_MAIN) -> list[str]:
+    """The command line of an interpreter that has this one's path, and calls `main` of `module`."""
+    return [sys.executable, "-P", "-c", script, module, *map(os.path.abspath, sys.path)]
+
+
 def start(module: str) -> subprocess.Popen[bytes] | None:
     """An interpreter that calls `main` of `module`; None if there can be none."""
     # In an embedded or frozen interpreter, the executable is the host application.
@@ -57,7 +67,7 @@ def start(module: str) -> subprocess.Popen[bytes] | None:
         return None
     try:
         return subprocess.Popen(
-            [sys.executable, "-P", "-c", _START, module, *map(str, sys.path)],
+            command_for(module, _COMPILE),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from stepwell.contrib import graph_executor
 from stepwell.runtime.executable import Array
-from stepwell.runtime.module import ExecutorModule, ModelLibrary
+from stepwell.runtime.module import ExecutorModule, LocalExecutor, Model
 from stepwell.runtime.ndarray import Device, NDArray
 from stepwell.runtime.params import save_param_dict
 from stepwell.runtime.profile import Profile, capture_results, default_repeats, profile
@@ -34,6 +34,12 @@ class GraphModuleDebug(graph_executor.GraphModule):
 
     def __init__(self, module: ExecutorModule, dump_root: PathLike | None = None) -> None:
         super().__init__(module)
+        if not isinstance(module, LocalExecutor):
+            raise StepwellError(
+                "the debug executor cannot watch a remote model; use graph_executor, or "
+                "`stepwell run --remote HOST:PORT --profile`"
+            )
+        self._instance = module.instance
         self.layers: list[Layer] = []
         self._dump_root = dump_root
         self._runs = default_repeats(self._instance)
@@ -97,7 +103,7 @@ class GraphModuleDebug(graph_executor.GraphModule):
 
 def create(
     graph_json_str: str,
-    libmod: ModelLibrary,
+    libmod: Model,
     device: Device | Sequence[Device],
     dump_root: PathLike | None = None,
 ) -> GraphModuleDebug:

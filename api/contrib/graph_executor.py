@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 
 from numpy.typing import ArrayLike
 
-from stepwell.runtime.module import ExecutorModule, ModelLibrary
+from stepwell.runtime.module import ExecutorModule, Model
 from stepwell.runtime.ndarray import Device, NDArray
-from stepwell.runtime.params import is_weight, load_param_dict, require_unchanged
+from stepwell.runtime.params import load_param_dict
 from stepwell.runtime.timing import BenchmarkResult
 from stepwell.support.errors import InputError, StepwellError
 
@@ -23,7 +23,6 @@ class GraphModule:
                 'expected an instance of a model: GraphModule(lib["default"](device))'
             )
         self.module = module
-        self._instance = module._instance
 
     def set_input(
         self, key: int | str | None = None, value: ArrayLike | None = None, **params: ArrayLike
@@ -35,7 +34,7 @@ class GraphModule:
         if (key is None) != (value is None):
             raise InputError("set_input needs both an input's name or position and its value")
         if key is not None and value is not None:
-            self._set(key, value)
+            self.module.set_input(key, value)
         self._set_all(params)
 
     def load_params(self, params_bytes: bytes | bytearray | Mapping[str, ArrayLike]) -> None:
@@ -44,36 +43,30 @@ class GraphModule:
             params_bytes = load_param_dict(params_bytes)
         self._set_all(params_bytes)
 
-    def _set(self, key: int | str, value: ArrayLike) -> None:
-        if is_weight(self._instance.executable, key):
-            require_unchanged(self._instance.executable, str(key), value)
-        else:
-            self._instance.set_input(key, value)
-
     def _set_all(self, arrays: Mapping[str, ArrayLike]) -> None:
         for name, array in arrays.items():
-            self._set(name, array)
+            self.module.set_input(name, array)
 
     def run(self, /, **input_dict: ArrayLike) -> None:
         self._set_all(input_dict)
-        self._instance.run()
+        self.module.run()
 
     def get_output(self, index: int, out: NDArray | None = None) -> NDArray:
         """A copy of an output of the last run."""
-        result = self._instance.output(index)
+        result = self.module.output(index)
         if out is not None and not isinstance(out, NDArray):
             raise InputError(f"out must come from stepwell.nd.empty, but is {type(out).__name__}")
-        return NDArray(result) if out is None else out.copyfrom(result)
+        return result if out is None else out.copyfrom(result)
 
     def get_num_inputs(self) -> int:
-        return len(self._instance.executable.inputs)
+        return len(self.module.inputs)
 
     def get_num_outputs(self) -> int:
-        return len(self._instance.executable.outputs)
+        return len(self.module.outputs)
 
     def get_input_info(self) -> tuple[dict[str, tuple[int | str, ...]], dict[str, str]]:
         """The inputs' shapes and element types, by name. A symbolic size is its name."""
-        inputs = self._instance.executable.inputs
+        inputs = self.module.inputs
         shapes = {
             t.name: tuple(s if isinstance(s, int) else str(s) for s in t.shape) for t in inputs
         }
@@ -91,11 +84,9 @@ class GraphModule:
         return self.module.time_evaluator(func_name, device, number, repeat, min_repeat_ms or 0)()
 
 
-def create(
-    graph_json_str: str, libmod: ModelLibrary, device: Device | Sequence[Device]
-) -> GraphModule:
+def create(graph_json_str: str, libmod: Model, device: Device | Sequence[Device]) -> GraphModule:
     """An instance from the parts of `graph, lib, params = relay.build(...)`."""
-    if not isinstance(libmod, ModelLibrary):
+    if not isinstance(libmod, Model):
         raise StepwellError(
             f"expected a model from relay.build or runtime.load_module, not {type(libmod).__name__}"
         )
