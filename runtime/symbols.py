@@ -1,10 +1,15 @@
-"""The symbols that native code imports, from 64-bit little-endian ELF or Mach-O."""
+"""The symbols that native code imports, from little-endian ELF or 64-bit Mach-O."""
 
 import struct
 from collections.abc import Iterator
 
 _SHT_SYMTAB, _SHT_DYNSYM, _STB_GLOBAL = 2, 11, 1
 _LC_SYMTAB, _N_EXTERNAL = 2, 1
+_ELF_LAYOUTS = {
+    b"\x7fELF\x01\x01": ("<32xI10xHH", "<4xI8xIII", "<I8xBxH"),
+    b"\x7fELF\x02\x01": ("<40xQ10xHH", "<4xI16xQQI", "<IBxH16x"),
+}
+"""For 32 and 64 bits, the fields that are read of the header, of a section and of a symbol."""
 
 
 def imported_symbols(*files: bytes) -> list[str]:
@@ -17,7 +22,7 @@ def imported_symbols(*files: bytes) -> list[str]:
 def _symbols(code: bytes) -> list[tuple[str, bool]]:
     """Each one that files share, and whether this one defines it."""
     try:
-        if code.startswith(b"\x7fELF\x02\x01"):
+        if code[:6] in _ELF_LAYOUTS:
             return list(_elf_symbols(code))
         if code.startswith(b"\xcf\xfa\xed\xfe"):
             return list(_mach_o_symbols(code))
@@ -31,14 +36,13 @@ def _string(code: bytes, start: int) -> str:
 
 
 def _elf_symbols(code: bytes) -> Iterator[tuple[str, bool]]:
-    table, entry_size, count = struct.unpack_from("<Q10xHH", code, 0x28)
-    sections = [
-        struct.unpack_from("<4xI16xQQI", code, table + k * entry_size) for k in range(count)
-    ]
+    header, entry, symbol = _ELF_LAYOUTS[code[:6]]
+    table, entry_size, count = struct.unpack_from(header, code)
+    sections = [struct.unpack_from(entry, code, table + k * entry_size) for k in range(count)]
     wanted = _SHT_DYNSYM if any(kind == _SHT_DYNSYM for kind, *_ in sections) else _SHT_SYMTAB
     for kind, start, size, strings in sections:
         if kind == wanted:
-            for name, info, section in struct.iter_unpack("<IBxH16x", code[start : start + size]):
+            for name, info, section in struct.iter_unpack(symbol, code[start : start + size]):
                 if name and info >> 4 == _STB_GLOBAL:
                     yield _string(code, sections[strings][1] + name), bool(section)
 

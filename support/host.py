@@ -1,10 +1,27 @@
 """Questions about the machine that this process runs on, answered without LLVM."""
 
+import functools
 import math
 import os
 import platform
 import re
+import subprocess
+import sys
 from pathlib import Path
+
+_LLVM_NAMES = {
+    "pni": "sse3",
+    "sse4_1": "sse4.1",
+    "sse4_2": "sse4.2",
+    "avx1.0": "avx",
+    "avx512_vnni": "avx512vnni",
+    "avx_vnni": "avxvnni",
+    "asimd": "neon",
+    "asimddp": "dotprod",
+    "vfpv3": "vfp3",
+    "vfpv4": "vfp4",
+    "idiva": "hwdiv-arm",
+}
 
 
 def canonical_architecture(name: str) -> str:
@@ -15,12 +32,38 @@ def canonical_architecture(name: str) -> str:
 
 
 def architecture() -> str:
-    return canonical_architecture(platform.machine())
+    """Of this process, which may be a 32-bit one on a 64-bit kernel."""
+    name = canonical_architecture(platform.machine())
+    return {"aarch64": "armv7", "x86_64": "i686"}.get(name, name) if sys.maxsize < 2**32 else name
 
 
 def system() -> str:
     """`linux` or `darwin`, as in a target triple."""
     return platform.system().lower()
+
+
+@functools.cache
+def cpu_features() -> frozenset[str]:
+    """This processor's features, by LLVM's names."""
+    if (architecture(), system()) == ("aarch64", "darwin"):
+        return frozenset({"neon", "dotprod"})  # every Mac with such a processor has both
+    if system() == "darwin":
+        command = ["/usr/sbin/sysctl", "-n", "machdep.cpu.features", "machdep.cpu.leaf7_features"]
+        flags = subprocess.run(command, capture_output=True, text=True, check=False).stdout.lower()
+        return frozenset(_LLVM_NAMES.get(flag, flag) for flag in flags.split())
+    return features_in(_read(Path("/proc/cpuinfo")))
+
+
+def features_in(cpuinfo: str) -> frozenset[str]:
+    """Those of the first processor in the text of Linux's /proc/cpuinfo."""
+    if isa := re.search(r"^isa\s*: rv64([a-z]+)", cpuinfo, re.MULTILINE):
+        letters = re.split("[sxz]", isa[1])[0]  # these begin the names of longer extensions
+        return frozenset({"64bit", *letters.replace("g", "imafd")})
+    line = re.search(r"^(?:flags|Features)\s*:(.*)", cpuinfo, re.MULTILINE)
+    flags = line[1].split() if line else []
+    if "asimd" in flags:  # what a 32-bit process has on a 64-bit ARM
+        flags += ["vfpv3", "vfpv4", "idiva"]
+    return frozenset(_LLVM_NAMES.get(flag, flag) for flag in flags)
 
 
 def usable_cores(cgroup_root: Path = Path("/sys/fs/cgroup")) -> int:

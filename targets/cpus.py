@@ -27,10 +27,12 @@ PREREQUISITES: dict[str, dict[str, tuple[str, ...]]] = {
         "avxvnni": ("avx2",),
     },
     "aarch64": {"neon": (), "dotprod": ("neon",)},
+    "armv7": {"vfp3": (), "neon": ("vfp3",), "vfp4": ("neon",), "hwdiv-arm": ()},
+    "riscv64": {"64bit": (), "m": (), "a": (), "f": (), "d": ("f",), "c": (), "v": ("d",)},
 }
 """For each architecture, its features by LLVM's names, and the features each one implies."""
 
-BASELINE = {"x86_64": "x86-64", "aarch64": "generic"}
+BASELINE = {"x86_64": "x86-64", "aarch64": "generic", "armv7": "generic", "riscv64": "generic-rv64"}
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ _AVX2_VNNI = (*_AVX2, "avxvnni")
 _AVX512_VNNI = (*_AVX512, "avx512vnni")
 _NEON = ("neon",)
 _DOTPROD = ("dotprod",)
+_VFP4 = ("vfp4", "hwdiv-arm")
+_RV64GC = ("64bit", "m", "a", "d", "c")
 
 
 def _family(names: str, processor: Processor) -> dict[str, Processor]:
@@ -81,6 +85,17 @@ PROCESSORS: dict[str, dict[str, Processor]] = {
         **_family(
             "apple-m1 apple-m2 apple-m3 apple-m4", Processor(_DOTPROD, 128 * KIB, 2048 * KIB)
         ),
+    },
+    "armv7": {
+        **_family("generic cortex-a8", Processor(_NEON)),
+        **_family("cortex-a9", Processor(_NEON, 32 * KIB, 512 * KIB)),
+        **_family("cortex-a7 cortex-a53", Processor(_VFP4)),
+        **_family("cortex-a15 cortex-a17 cortex-a72", Processor(_VFP4, 32 * KIB, 512 * KIB)),
+    },
+    "riscv64": {
+        **_family("generic-rv64", Processor(_RV64GC)),
+        **_family("sifive-u54 sifive-u74", Processor(_RV64GC, 32 * KIB, 512 * KIB)),
+        **_family("sifive-x280 sifive-p670 spacemit-x60", Processor((*_RV64GC, "v"))),
     },
 }
 

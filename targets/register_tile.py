@@ -35,12 +35,10 @@ def product_cycles(rows: int, vectors: int, tile: RegisterTile) -> float:
 @functools.cache
 def ranked_register_tiles(rows: int, vectors: int, target: CpuTarget) -> list[RegisterTile]:
     """The tiles that fit in registers, by the cycles in which they cover `rows` by `vectors`."""
-    # One register holds the broadcast input; without FMA another holds the product.
-    free = target.vector_registers - (1 if target.has_fma else 2)
     candidates = [
         RegisterTile(height, width)
         for width in range(1, min(max(vectors, 1), 8) + 1)
-        for height in range(1, min(max(rows, 1), free // width - 1) + 1)
+        for height in range(1, min(max(rows, 1), target.tile_registers // width - 1) + 1)
     ]
     return sorted(candidates, key=lambda tile: product_cycles(rows, vectors, tile))
 

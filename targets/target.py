@@ -13,10 +13,26 @@ from stepwell.support.memory import ALIGNMENT
 from stepwell.targets import cpus
 from stepwell.targets.vta.config import Memory, VtaConfig
 
-_OPTIONS = ("mcpu", "mtriple", "mattr", "num-cores")
+_OPTIONS = (
+    "mcpu",
+    "mtriple",
+    "mattr",
+    "num-cores",
+    "mfloat-abi",
+    "mabi",
+    "device",
+    "keys",
+    "model",
+)
+"""The last three are labels in TVM's target strings, which change nothing here."""
 _VTA_OPTIONS = {key.lower().replace("_", "-"): key for key in VtaConfig().to_json()}
 _VTA_FLAGS = {"0": False, "1": True}
 _KINDS = {"llvm": _OPTIONS, "vta": (*_OPTIONS, *_VTA_OPTIONS)}
+_ON_MACOS = ("x86_64", "aarch64")
+_ABIS = {"armv7": ["aapcs-linux"], "riscv64": ["lp64d"]}
+_USUAL_TRIPLES = {name: f"{name}-linux-gnu" for name in cpus.PROCESSORS} | {
+    "armv7": "armv7l-linux-gnueabihf"
+}
 _DEFAULT_CORES = 8
 """How many cores to divide work for when the machine is not this one."""
 
@@ -46,11 +62,29 @@ class CpuTarget:
 
     @property
     def vector_registers(self) -> int:
-        return 32 if self.features & {"avx512f", "neon"} else 16
+        if self.architecture == "riscv64" and "v" not in self.features:
+            return 8  # a vector is then four of its 32 scalar registers
+        return 32 if self.features & {"avx512f", "v"} or self.architecture == "aarch64" else 16
 
     @property
-    def has_fma(self) -> bool:
-        return bool(self.features & {"fma", "neon"})
+    def pointer_bytes(self) -> int:
+        return 4 if self.architecture == "armv7" else 8
+
+    @property
+    def tile_registers(self) -> int:
+        """How many are left for a product's accumulators and weights.
+
+        One holds the broadcast input, and without a multiply-add another holds the product. On
+        AArch64, LLVM loads inputs ahead, and with fewer than three for them it shuffles the sums.
+        """
+        if self.architecture == "x86_64":
+            return self.vector_registers - (1 if "fma" in self.features else 2)
+        return self.vector_registers - (3 if self.architecture == "aarch64" else 1)
+
+    @property
+    def spills_when_unrolled(self) -> bool:
+        """Whether LLVM runs out of registers if it is given several steps of a product at once."""
+        return self.architecture == "armv7" or self.vector_registers < 16
 
     @property
     def is_host_platform(self) -> bool:
@@ -67,14 +101,7 @@ def parse_target(text: str) -> CpuTarget:
     `vta` takes those options for its host, and each setting of its configuration: `-log-block=5`.
     """
     options = _parse_options(text)
-    triple = options.get("mtriple", llvm.get_process_triple())
-    architecture = host.canonical_architecture(triple.split("-")[0])
-    system = "darwin" if "apple" in triple else "linux" if "linux" in triple else None
-    if architecture not in cpus.PROCESSORS or system is None:
-        raise TargetError(
-            f"unsupported triple '{triple}'; Stepwell generates code for x86_64 and aarch64, "
-            "on Linux and macOS (for example aarch64-linux-gnu)"
-        )
+    triple, architecture, system = _platform(options)
     same_platform = (architecture, system) == (host.architecture(), host.system())
     name = options.get("mcpu", cpus.BASELINE[architecture] if "mtriple" in options else "native")
     if name == "native" and same_platform:
@@ -98,6 +125,36 @@ def parse_target(text: str) -> CpuTarget:
         cores=cores,
         vta=_vta_config(options) if text.split()[0] == "vta" else None,
     )
+
+
+def _platform(options: dict[str, str]) -> tuple[str, str, str]:
+    """The triple as LLVM needs it, the architecture and the system."""
+    triple = options.get("mtriple", llvm.get_process_triple())
+    architecture = host.canonical_architecture(triple.split("-")[0])
+    system = "darwin" if "apple" in triple else "linux" if "linux" in triple else None
+    if system is None or architecture not in (_ON_MACOS if system == "darwin" else cpus.PROCESSORS):
+        raise TargetError(
+            f"unsupported triple '{triple}'; Stepwell generates code for x86_64 and aarch64 on "
+            "Linux and macOS, and for armv7 and riscv64 on Linux (for example aarch64-linux-gnu)"
+        )
+    for option, accepted in {
+        "mfloat-abi": ["hard"],
+        "mabi": _ABIS.get(architecture, []),
+        "device": ["cpu", "arm_cpu"],
+    }.items():
+        if option in options and options[option] not in accepted:
+            advice = f"use {' or '.join(accepted)}" if accepted else "leave it out"
+            raise TargetError(
+                f"-{option}={options[option]} is not supported on {architecture}; {advice}"
+            )
+    if architecture == "armv7":
+        if "android" in triple or not (triple.endswith("hf") or "mfloat-abi" in options):
+            raise TargetError(
+                f"triple '{triple}' passes floats in integer registers, and Stepwell generates "
+                f"only hard-float code; use {_USUAL_TRIPLES[architecture]}"
+            )
+        triple = "armv7-unknown-linux-gnueabihf"  # LLVM finds the ABI in the fourth part
+    return triple, architecture, system
 
 
 def _vta_config(options: dict[str, str]) -> VtaConfig:
@@ -144,7 +201,7 @@ def _named_processor(name: str, architecture: str) -> cpus.Processor:
         return known[name]
     for other, processors in cpus.PROCESSORS.items():
         if name in processors:
-            raise TargetError(f"CPU '{name}' is {other}; add -mtriple={other}-linux-gnu")
+            raise TargetError(f"CPU '{name}' is {other}; add -mtriple={_USUAL_TRIPLES[other]}")
     raise TargetError(f"unknown {architecture} CPU '{name}'" + suggest(name, known, list_up_to=99))
 
 
@@ -157,7 +214,8 @@ def _host_processor() -> cpus.Processor:
         present = llvm.get_host_cpu_features()
         features = tuple(name for name in cpus.PREREQUISITES[architecture] if present.get(name))
     elif host.system() == "linux":  # its processor may be one that has no row here
-        features = ("dotprod",) if llvm.get_host_cpu_features().get("dotprod") else ("neon",)
+        found = host.cpu_features() & cpus.PREREQUISITES[architecture].keys()
+        features = (*known[cpus.BASELINE[architecture]].features, *sorted(found))
     return cpus.Processor(
         features, host.cache_bytes(1) or typical.l1_bytes, host.cache_bytes(2) or typical.l2_bytes
     )
@@ -166,13 +224,15 @@ def _host_processor() -> cpus.Processor:
 def _edit_features(architecture: str, features: set[str], edits: str) -> set[str]:
     features = cpus.with_prerequisites(architecture, features)
     known = cpus.PREREQUISITES[architecture]
+    baseline = cpus.PROCESSORS[architecture][cpus.BASELINE[architecture]]
+    required = cpus.with_prerequisites(architecture, set(baseline.features))
     for edit in filter(None, edits.split(",")):
         name = edit.lstrip("+-")
         if name not in known:
             hint = suggest(name, known, list_up_to=99)
             raise TargetError(f"unknown {architecture} feature '{name}' in -mattr{hint}")
-        if edit == "-neon":
-            raise TargetError("aarch64 code cannot be generated without neon")
+        if edit.startswith("-") and name in required:
+            raise TargetError(f"{architecture} code cannot be generated without {name}")
         if edit.startswith("-"):
             features = {
                 f for f in features if name not in cpus.with_prerequisites(architecture, {f})

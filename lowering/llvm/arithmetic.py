@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 from llvmlite import ir
 from xdsl.dialects import arith, math
-from xdsl.dialects.builtin import ModuleOp, f16
+from xdsl.dialects.builtin import f16
 from xdsl.ir import Operation
 
 from stepwell.dialects import tir
 from stepwell.dialects.locations import describe
-from stepwell.dialects.module import ancestors, target_of
 from stepwell.dialects.tir.builder import constant_of
 from stepwell.dialects.types import element_of, is_float, lanes_of
 from stepwell.lowering.llvm.dots import emit_dot
 from stepwell.lowering.llvm.halves import half_constant, narrow, widen
+from stepwell.lowering.llvm.platforms import c_integer_attributes
 from stepwell.lowering.llvm.values import (
     INT32,
     broadcast,
@@ -87,7 +87,7 @@ def _involves_halves(op: Operation) -> bool:
 
 def _on_halves(builder: ir.IRBuilder, op: Operation, operands: Sequence[ir.Value]) -> ir.Value:
     """Compute in float32, and round the result."""
-    target = target_of(next(parent for parent in ancestors(op) if isinstance(parent, ModuleOp)))
+    target = builder.module.target
     if element_of(op.operand_types[0]) == f16:
         operands = [widen(builder, operand, target) for operand in operands]
     if element_of(op.result_types[0]) != f16:
@@ -141,7 +141,11 @@ def call_c(
     signature = ir.FunctionType(result, [operand.type for operand in operands])
     if (known := builder.module.globals.get(name)) and known.ftype != signature:
         raise IRError(f"{describe(op)}: {name} is called both as {known.ftype} and as {signature}")
-    return call_external(builder, name, result, operands)
+    call = call_external(builder, name, result, operands)
+    for formal in call.callee.args:
+        for attribute in c_integer_attributes(builder.module.target, formal.type):
+            formal.add_attribute(attribute)
+    return call
 
 
 def _compare(builder: ir.IRBuilder, op: tir.CmpOp, operands: Sequence[ir.Value]) -> ir.Value:

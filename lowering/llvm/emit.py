@@ -17,18 +17,24 @@ from stepwell.dialects.locations import describe
 from stepwell.dialects.module import LLVM_IMPORTS, entry_of, functions, names_attribute, target_of
 from stepwell.lowering.llvm.codegen import link_imports
 from stepwell.lowering.llvm.function import FunctionEmitter, check_types
-from stepwell.lowering.llvm.interface import ENTRY_SYMBOL, describe_interface
+from stepwell.lowering.llvm.interface import ENTRY_SYMBOL, check_address_space, describe_interface
+from stepwell.lowering.llvm.platforms import SPIN_HINTS, c_integer_attributes, data_layout
+from stepwell.lowering.llvm.ranges import IndexRanges
 from stepwell.lowering.llvm.runtime_calls import POOL_PREFIX, call_pool
-from stepwell.lowering.llvm.values import BYTE, INDEX, INT32, POINTER, llvm_type
+from stepwell.lowering.llvm.values import (
+    BYTE,
+    INDEX,
+    INT32,
+    POINTER,
+    TargetModule,
+    llvm_type,
+    resized,
+    word_type,
+)
 from stepwell.passes.compiled import Compiled, compiled_kernels
 from stepwell.support.errors import IRError
 from stepwell.support.formats import ARCHIVE_FORMAT, INTERFACE_MARKER
 from stepwell.targets.target import CpuTarget
-
-_SPIN_HINTS = {
-    "x86_64": ("call void @llvm.x86.sse2.pause()", "declare void @llvm.x86.sse2.pause()"),
-    "aarch64": ("call void @llvm.aarch64.isb(i32 15)", "declare void @llvm.aarch64.isb(i32)"),
-}
 
 
 def _function(module: ir.Module, source: func.FuncOp, name: str) -> ir.Function:
@@ -66,11 +72,17 @@ def _emit_entry(main: ir.Function) -> None:
     """`int32_t stepwell_run(void **arguments, pool *)`, which returns 0 on success."""
     entry = ir.Function(main.module, ir.FunctionType(INT32, [POINTER, POINTER]), ENTRY_SYMBOL)
     builder, (slots, pool) = ir.IRBuilder(entry.append_basic_block()), entry.args
+    for attribute in c_integer_attributes(main.module.target, INT32):
+        entry.return_value.add_attribute(attribute)
     call_pool(builder, "start", pool)
-    arguments = [
-        builder.load(builder.gep(slots, [INDEX(k)], source_etype=POINTER), typ=formal.type)
-        for k, formal in enumerate(main.args[:-1])
-    ]
+
+    def argument(position: int, type_: ir.Type) -> ir.Value:
+        address = builder.gep(slots, [INDEX(position)], source_etype=POINTER)
+        if type_ != INDEX:
+            return builder.load(address, typ=type_)
+        return resized(builder, builder.load(address, typ=word_type(main.module)), INDEX)
+
+    arguments = [argument(k, formal.type) for k, formal in enumerate(main.args[:-1])]
     builder.call(main, [*arguments, pool])
     builder.ret(call_pool(builder, "finish", pool, result=INT32))
 
@@ -86,16 +98,17 @@ def _embed(module: ir.Module, interface: dict[str, Any]) -> None:
 
 
 def _thread_pool(target: CpuTarget) -> str:
-    call, declaration = _SPIN_HINTS[target.architecture]
+    call, declaration = SPIN_HINTS[target.architecture]
     text = resources.files(__package__).joinpath("thread_pool.ll").read_text()
+    text = re.sub(r"(?<!; )WORD", f"i{8 * target.pointer_bytes}", text)
     return text.replace("  PAUSE\n", f"  {call}\n") + declaration + "\n"
 
 
 def _emit_functions(
     source: ModuleOp, failures: list[str]
 ) -> tuple[ir.Module, dict[str, ir.Function]]:
-    target, module = target_of(source), ir.Module("stepwell")
-    module.triple = target.triple
+    module = TargetModule(target := target_of(source))
+    ranges = IndexRanges(source) if target.pointer_bytes == 4 else None
     ir.Function(module, ir.FunctionType(ir.VoidType(), [POINTER]), "free")  # the pool calls it too
     declared = {f.sym_name.data: _declare(module, f, target) for f in functions(source)}
     external: dict[str, ir.Function] = {}
@@ -105,7 +118,7 @@ def _emit_functions(
                 external[compiled.name] = _function(module, op, compiled.name)
             declared[op.sym_name.data] = external[compiled.name]
     for function in functions(source):
-        FunctionEmitter(function, declared, failures).emit()
+        FunctionEmitter(function, declared, failures, ranges).emit()
     return module, declared
 
 
@@ -132,11 +145,13 @@ def _with_pool(module: ir.Module, source: ModuleOp) -> str:
 def emit_pool(target: CpuTarget) -> str:
     """The thread pool as a module of its own, for those that were emitted without it."""
     pool = re.sub(rf"internal(?= \w+ @{POOL_PREFIX})", "hidden", _thread_pool(target))
-    return f'target triple = "{target.triple}"\ndeclare void @free(ptr)\n{pool}'
+    header = f'target triple = "{target.triple}"\ntarget datalayout = "{data_layout(target)}"'
+    return f"{header}\ndeclare void @free(ptr)\n{pool}"
 
 
 def emit_llvm(source: ModuleOp, *, with_pool: bool = True) -> tir.LlvmOp:
     interface = describe_interface(source)
+    check_address_space(source)
     module, declared = _emit_functions(source, interface["failures"])
     _emit_entry(declared[entry_of(source).sym_name.data])
     if "arguments" in interface:

@@ -15,21 +15,23 @@ from stepwell.dialects.locations import describe
 from stepwell.dialects.module import is_private
 from stepwell.dialects.types import element_of, is_scalar_type, lanes_of, scalar_type
 from stepwell.lowering.llvm.arithmetic import call_c, emit_arithmetic
+from stepwell.lowering.llvm.indices import IndexEmitter
 from stepwell.lowering.llvm.memory import emit_access, static_memory
 from stepwell.lowering.llvm.parts import Part, split_calls
+from stepwell.lowering.llvm.ranges import IndexRanges
 from stepwell.lowering.llvm.runtime_calls import as_record, call_pool, callback, fail, trampoline
-from stepwell.lowering.llvm.slots import move_bytes, reserve
+from stepwell.lowering.llvm.slots import allocate, move_bytes, reserve
 from stepwell.lowering.llvm.values import (
     BIT,
     BYTE,
     INDEX,
     INT32,
     POINTER,
-    IndexEmitter,
     call_external,
     call_intrinsic,
     constant,
     llvm_type,
+    resized,
     stored_type,
 )
 from stepwell.support.errors import IRError
@@ -62,9 +64,10 @@ class FunctionEmitter:
         source: func.FuncOp,
         functions: Mapping[str, ir.Function],
         failures: list[str],
+        ranges: IndexRanges | None,
         into: ir.Function | None = None,
     ) -> None:
-        self._source, self._functions = source, functions
+        self._source, self._functions, self._ranges = source, functions, ranges
         self._function = into or functions[source.sym_name.data]
         self._pool, self._failures = self._function.args[-1], failures
         self._calls = itertools.count()
@@ -74,7 +77,7 @@ class FunctionEmitter:
         self._heap: list[ir.Value] = []
         self._records: dict[str, ir.Value] = {}
         self._ages: dict[Any, int] = {}
-        self._indices = IndexEmitter(self._builder, self._values.__getitem__, self._age)
+        self._indices = IndexEmitter(self._builder, self._values.__getitem__, self._age, ranges)
 
     def emit(self) -> None:
         self._bind(self._source.args, self._function.args[:-1])
@@ -97,7 +100,9 @@ class FunctionEmitter:
             signature = ir.FunctionType(ir.VoidType(), [value.type for value in arguments])
             function = ir.Function(self._function.module, signature, f"stepwell_part{number}")
             function.linkage, function.attributes = "internal", self._function.attributes
-            inner = FunctionEmitter(self._source, self._functions, self._failures, function)
+            inner = FunctionEmitter(
+                self._source, self._functions, self._failures, self._ranges, function
+            )
             inner._calls = self._calls
             inner._bind(part.buffers, function.args[:-1])
             for op in part.ops:
@@ -178,7 +183,9 @@ class FunctionEmitter:
             return [] if loaded is None else [loaded]
         if isinstance(op, tir.ViewOp):
             return [
-                builder.gep(operands[0], [self._indices.emit(indices[0])], True, source_etype=BYTE)
+                builder.gep(
+                    operands[0], [self._indices.offset(indices[0])], True, source_etype=BYTE
+                )
             ]
         if isinstance(op, tir.CallOp) and op.callee.string_value() in self._functions:
             self._call(op, [*operands, *map(self._indices.emit, indices)])
@@ -209,15 +216,17 @@ class FunctionEmitter:
         builder, name = self._builder, op.counter.name_hint or "i"
         before, body = builder.block, builder.append_basic_block(f"for.{name}")
         after = ir.Block(self._function, f"end.{name}")
+        type_ = self._indices.counter_type(op)
+        first, limit = resized(builder, begin, type_), resized(builder, end, type_)
         builder.cbranch(builder.icmp_signed("<", begin, end), body, after)
         builder.position_at_end(body)
-        counter = builder.phi(INDEX, name)
-        counter.add_incoming(begin, before)
-        self._bind([op.counter], [counter])
+        counter = builder.phi(type_, name)
+        counter.add_incoming(first, before)
+        self._bind([op.counter], [resized(builder, counter, INDEX)])
         self._block(op.body.block)
-        following = builder.add(counter, INDEX(1), flags=["nsw"])
+        following = builder.add(counter, type_(1), flags=["nsw"])
         counter.add_incoming(following, builder.block)
-        latch = builder.cbranch(builder.icmp_signed("<", following, end), body, after)
+        latch = builder.cbranch(builder.icmp_signed("<", following, limit), body, after)
         latch.set_metadata("llvm.loop", self._loop_id(op.kind is tir.LoopKind.UNROLL))
         self._function.blocks.append(after)
         builder.position_at_end(after)
@@ -318,9 +327,7 @@ class FunctionEmitter:
         builder = self._builder
         _check_bound(op, op.indices)
         size = ceildiv(maximum(op.indices[0], 1), ALIGNMENT) * ALIGNMENT
-        memory = call_external(
-            builder, "aligned_alloc", POINTER, [INDEX(ALIGNMENT), self._indices.emit(size)]
-        )
+        memory = allocate(builder, self._indices.emit(size))
         self._bind([op.result], [memory])
         with builder.if_else(builder.icmp_unsigned("==", memory, POINTER(None))) as (
             missing,

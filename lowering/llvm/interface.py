@@ -27,10 +27,11 @@ from stepwell.dialects.module import (
     target_of,
 )
 from stepwell.passes.compiled import compiled_kernels
-from stepwell.support.errors import IRError
+from stepwell.support.errors import IRError, TargetError
 from stepwell.support.formats import SLOT_WORDS
 from stepwell.support.index import variable
 from stepwell.support.index.encoding import to_json
+from stepwell.support.limits import format_bytes
 
 ENTRY_SYMBOL = "stepwell_run"
 
@@ -95,6 +96,20 @@ def scratch_bytes(module: ModuleOp) -> int:
     tasks = [named[launch.callee.string_value()] for launch in launches]
     sizes = [tir.buffer_type(task.args[2]).static_bytes for task in tasks]
     return max([0, *sizes, *(kernel.scratch for kernel in compiled_kernels(module).values())])
+
+
+def check_address_space(module: ModuleOp) -> None:
+    """On a 32-bit target, no C library allocates half of the address space at once."""
+    entry, target = entry_of(module), target_of(module)
+    types = [a.type for a in entry.args if isinstance(a.type, tir.BufferType)]
+    sizes = [scratch_bytes(module), *(type_.static_bytes for type_ in types if not type_.symbols)]
+    space = 256**target.pointer_bytes
+    for what, size, limit in (("one buffer", max(sizes), space // 2), ("all", sum(sizes), space)):
+        if size >= limit:
+            raise TargetError(
+                f"the model needs {format_bytes(size)} in {what}, and on {target.architecture} "
+                f"that must be under {format_bytes(limit)}; use a smaller batch, or a 64-bit target"
+            )
 
 
 def _describe_call(

@@ -6,12 +6,12 @@ from llvmlite import ir
 
 from stepwell.dialects import tir
 from stepwell.dialects.types import element_of, lanes_of
+from stepwell.lowering.llvm.indices import IndexEmitter
 from stepwell.lowering.llvm.values import (
     BIT,
     BYTE,
     INT32,
     POINTER,
-    IndexEmitter,
     call_intrinsic,
     constant,
     lane_by_lane,
@@ -69,7 +69,7 @@ class _Access:
         self._by_lane = mask is None and stride is not None
 
     def _address(self, lane: int = 0) -> ir.Value:
-        offset = self._indices.emit(substitute(self._index, {tir.LANE: lane}))
+        offset = self._indices.offset(substitute(self._index, {tir.LANE: lane}))
         # A masked vector may begin outside its buffer.
         inside = self._mask is None
         return self._builder.gep(self._base, [offset], inbounds=inside, source_etype=self._element)
@@ -79,7 +79,7 @@ class _Access:
         mask = self._mask or constant(ir.VectorType(BIT, self._lanes), 1)
         if self._adjacent:
             return self._address(), mask
-        offsets = self._indices.emit(self._index, self._lanes)
+        offsets = self._indices.offset(self._index, self._lanes)
         addresses = self._builder.gep(self._base, [offsets], source_etype=self._element)
         addresses.type = ir.VectorType(POINTER, self._lanes)  # llvmlite infers a scalar
         return addresses, mask
@@ -89,7 +89,7 @@ class _Access:
 
     def prefetch(self) -> None:
         address = self._builder.gep(
-            self._base, [self._indices.emit(self._index)], source_etype=self._element
+            self._base, [self._indices.offset(self._index)], source_etype=self._element
         )
         reading, keep_close, data = INT32(0), INT32(3), INT32(1)
         call_intrinsic(

@@ -1,10 +1,21 @@
-"""Growing a slot, whose memory the runtime frees with the instance."""
+"""Allocating memory, and growing a slot, whose memory the runtime frees with the instance.
+
+A slot is two 64-bit words on every target. A narrower pointer is the low half of the first.
+"""
 
 from collections.abc import Sequence
 
 from llvmlite import ir
 
-from stepwell.lowering.llvm.values import BIT, INDEX, POINTER, call_external, call_intrinsic
+from stepwell.lowering.llvm.values import (
+    BIT,
+    INDEX,
+    POINTER,
+    call_external,
+    call_intrinsic,
+    resized,
+    word_type,
+)
 from stepwell.support.memory import ALIGNMENT
 
 _FLOAT = ir.DoubleType()
@@ -12,8 +23,17 @@ _BEYOND_ANY_MEMORY = 2.0**47
 
 
 def move_bytes(builder: ir.IRBuilder, to: ir.Value, source: ir.Value, size: ir.Value) -> None:
-    arguments = [to, source, size, BIT(0)]
-    call_intrinsic(builder, "memmove", arguments, ir.VoidType(), [POINTER, POINTER, INDEX])
+    word = word_type(builder.module)
+    arguments = [to, source, resized(builder, size, word), BIT(0)]
+    call_intrinsic(builder, "memmove", arguments, ir.VoidType(), [POINTER, POINTER, word])
+
+
+def allocate(builder: ir.IRBuilder, size: ir.Value) -> ir.Value:
+    """Aligned memory, or null. `size` is a multiple of the alignment."""
+    if (word := word_type(builder.module)) != INDEX:  # cutting a size would make it seem modest
+        refused = INDEX(2**word.width - ALIGNMENT)
+        size = resized(builder, call_intrinsic(builder, "umin", [size, refused]), word)
+    return call_external(builder, "aligned_alloc", POINTER, [word(ALIGNMENT), size])
 
 
 def reserve(
@@ -46,7 +66,7 @@ def _grower(module: ir.Module) -> ir.Function:
     ample = builder.add(capacity, builder.lshr(capacity, INDEX(1)))
     wanted = builder.add(call_intrinsic(builder, "smax", [size, ample]), INDEX(ALIGNMENT))
     wanted = builder.and_(wanted, INDEX(-ALIGNMENT))
-    new = call_external(builder, "aligned_alloc", POINTER, [INDEX(ALIGNMENT), wanted])
+    new = allocate(builder, wanted)
     with builder.if_then(builder.icmp_unsigned("!=", new, POINTER(None)), likely=True):
         move_bytes(builder, new, old, capacity)
         call_external(builder, "free", ir.VoidType(), [old])

@@ -1,4 +1,5 @@
 ; The thread pool, which is appended to every module. PAUSE is replaced by the target's spin hint.
+; WORD is replaced by the integer as wide as a pointer, which size_t and pthread_t are.
 ;
 ; A launch gives each thread an equal share of the range. A thread takes chunks from its own share
 ; and then from the others', so data tends to stay with one core, yet a slow or sleeping thread
@@ -23,15 +24,15 @@
 %thread = type {
   i64, i64,           ; 0 next, 1 end of its share
   ptr, i64, ptr,      ; 2 pool, 3 number, 4 scratch
-  i64, i64,           ; 5 pthread_t, 6 started
+  WORD, i64,          ; 5 pthread_t, 6 started
   [9 x i64]
 }
 
-declare ptr @calloc(i64, i64)
+declare ptr @calloc(WORD, WORD)
 declare i32 @getpid()
 declare i32 @sched_yield()
 declare i32 @pthread_create(ptr, ptr, ptr, ptr)
-declare i32 @pthread_join(i64, ptr)
+declare i32 @pthread_join(WORD, ptr)
 declare i32 @pthread_mutex_init(ptr, ptr)
 declare i32 @pthread_mutex_destroy(ptr)
 declare i32 @pthread_mutex_lock(ptr)
@@ -44,11 +45,11 @@ declare i32 @pthread_cond_broadcast(ptr)
 ; Thread k gets the scratch memory at scratch + k * scratch_bytes. Returns null if out of memory.
 define ptr @stepwell_pool_create(i64 %threads, ptr %scratch, i64 %scratch_bytes) {
 entry:
-  %pool_bytes = ptrtoint ptr getelementptr (%pool, ptr null, i64 1) to i64
+  %pool_bytes = ptrtoint ptr getelementptr (%pool, ptr null, i64 1) to WORD
   %records_end = getelementptr %thread, ptr null, i64 %threads
-  %record_bytes = ptrtoint ptr %records_end to i64
-  %bytes = add i64 %pool_bytes, %record_bytes
-  %p = call ptr @calloc(i64 1, i64 %bytes)
+  %record_bytes = ptrtoint ptr %records_end to WORD
+  %bytes = add WORD %pool_bytes, %record_bytes
+  %p = call ptr @calloc(WORD 1, WORD %bytes)
   %failed = icmp eq ptr %p, null
   br i1 %failed, label %done, label %fill
 fill:
@@ -141,8 +142,8 @@ check:
   br i1 %absent, label %next, label %join
 join:
   %handle.at = getelementptr %thread, ptr %thread, i64 0, i32 5
-  %handle = load i64, ptr %handle.at
-  call i32 @pthread_join(i64 %handle, ptr null)
+  %handle = load WORD, ptr %handle.at
+  call i32 @pthread_join(WORD %handle, ptr null)
   br label %next
 joined:
   %mutex = getelementptr %pool, ptr %p, i64 0, i32 12
@@ -325,7 +326,8 @@ run:
   br label %claim
 exhausted:
   %following = add i64 %k, 1
-  %k.next = urem i64 %following, %threads
+  %last = icmp eq i64 %following, %threads
+  %k.next = select i1 %last, i64 0, i64 %following
   %around = icmp eq i64 %k.next, %number
   br i1 %around, label %done, label %visit
 done:

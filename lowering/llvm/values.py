@@ -1,8 +1,6 @@
-"""LLVM types, intrinsics and index arithmetic, on scalars and vectors alike."""
+"""LLVM types and intrinsics, on scalars and vectors alike."""
 
-import functools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from llvmlite import ir
 from xdsl.dialects import builtin
@@ -10,13 +8,24 @@ from xdsl.ir import Attribute
 
 from stepwell.dialects import tir
 from stepwell.dialects.types import element_of, lanes_of
-from stepwell.support.index import Index
-from stepwell.support.index.expr import Atom, FloorDiv, Max, Min, Mod, Variable, of_atom
+from stepwell.lowering.llvm.platforms import data_layout
+from stepwell.targets.target import CpuTarget
 
 POINTER = ir.PointerType()
 BIT, BYTE, INT32, INDEX = (ir.IntType(width) for width in (1, 8, 32, 64))
 HALF = ir.IntType(16)
 """A float16 is kept as its bits; `halves.py` says why."""
+
+
+class TargetModule(ir.Module):  # type: ignore[misc]
+    def __init__(self, target: CpuTarget) -> None:
+        super().__init__("stepwell")
+        self.target, self.triple, self.data_layout = target, target.triple, data_layout(target)
+
+
+def word_type(module: TargetModule) -> ir.IntType:
+    """As wide as a pointer, like C's `size_t`."""
+    return ir.IntType(8 * module.target.pointer_bytes)
 
 
 def vector_of(element: ir.Type, lanes: int | None) -> ir.Type:
@@ -47,6 +56,13 @@ def constant(type_: ir.Type, number: float) -> ir.Constant:
     if isinstance(type_, ir.VectorType):
         return ir.Constant(type_, [ir.Constant(type_.element, number)] * type_.count)
     return ir.Constant(type_, number)
+
+
+def resized(builder: ir.IRBuilder, value: ir.Value, element: ir.IntType) -> ir.Value:
+    """A signed integer, or a vector of them, extended or cut to another width."""
+    type_ = vector_of(element, getattr(value.type, "count", None))
+    widens = getattr(value.type, "element", value.type).width < element.width
+    return (builder.sext if widens else builder.trunc)(value, type_)
 
 
 def broadcast(builder: ir.IRBuilder, value: ir.Value, lanes: int | None) -> ir.Value:
@@ -91,53 +107,3 @@ def lane_by_lane(
     for lane in range(type_.count):
         vector = builder.insert_element(vector, element(lane), INT32(lane))
     return vector
-
-
-class IndexEmitter:
-    """Evaluates index expressions. `age` orders variables by when they were defined."""
-
-    def __init__(
-        self, builder: ir.IRBuilder, lookup: Callable[[Any], ir.Value], age: Callable[[Index], int]
-    ) -> None:
-        self._builder, self._lookup, self._age = builder, lookup, age
-
-    def emit(self, index: Index, lanes: int | None = None) -> ir.Value:
-        type_ = vector_of(INDEX, lanes)
-        if isinstance(index, int):
-            return constant(type_, index)
-        terms = []
-        # Outer variables come first, so that each partial sum can be hoisted out of inner loops.
-        for atom, scale in sorted(index.terms.items(), key=lambda t: self._age(of_atom(t[0]))):
-            term = self._atom(atom, lanes)
-            terms.append(term if scale == 1 else self._multiply(term, constant(type_, scale)))
-        if index.constant:
-            terms.append(constant(type_, index.constant))
-        return functools.reduce(lambda a, b: self._builder.add(a, b, flags=["nsw"]), terms)
-
-    def _multiply(self, a: ir.Value, b: ir.Value) -> ir.Value:
-        return self._builder.mul(a, b, flags=["nsw"])
-
-    def _atom(self, atom: Atom, lanes: int | None) -> ir.Value:
-        builder = self._builder
-        if isinstance(atom, Variable):
-            if atom.key == tir.LANE and lanes is not None:
-                return ir.Constant(ir.VectorType(INDEX, lanes), list(map(INDEX, range(lanes))))
-            return broadcast(builder, self._lookup(atom.key), lanes)
-        operands = [self.emit(operand, lanes) for operand in atom.operands]
-        if isinstance(atom, Min | Max):
-            return call_intrinsic(builder, "smin" if isinstance(atom, Min) else "smax", operands)
-        if not isinstance(atom, FloorDiv | Mod):
-            return functools.reduce(self._multiply, operands)
-        (dividend, divisor), size = operands, atom.operands[1]
-        if isinstance(size, int) and size.bit_count() == 1:
-            if isinstance(atom, Mod):
-                return builder.and_(dividend, constant(dividend.type, size - 1))
-            return builder.ashr(dividend, constant(dividend.type, size.bit_length() - 1))
-        if not isinstance(size, int):  # a size may be 0 in a loop that is about to do nothing
-            divisor = call_intrinsic(builder, "smax", [divisor, constant(divisor.type, 1)])
-        # Rounding down: for a negative x, x // d == ~(~x // d).
-        sign = builder.ashr(dividend, constant(dividend.type, INDEX.width - 1))
-        quotient = builder.xor(builder.udiv(builder.xor(dividend, sign), divisor), sign)
-        if isinstance(atom, FloorDiv):
-            return quotient
-        return builder.sub(dividend, self._multiply(quotient, divisor))

@@ -75,7 +75,7 @@ def _schedule_layer(
         )
         output.make_innermost(chunks, rows, step, block, pixel, lanes)
         output.unroll(block)
-        accumulate_convolution(anchor, registers)
+        accumulate_convolution(anchor, registers, target)
     else:
         chunks, block = output.split(blocks, chunk)
         down, across = window_tile(height.size, columns.size, target)

@@ -164,10 +164,11 @@ def _accumulate(
         if choose_flag("prefetch", estimate(_types(anchor)[1].size) >= _LEAST_PREFETCHED_WEIGHTS):
             depth = math.prod(loop.size for loop in anchor.reduced[:-1])  # to the next outputs'
             anchor.prefetch(anchor.op.reads[1].tensor, blocks, depth // adjacent)
-    if steps.size > _MOST_UNROLLED_STEPS and steps.size % _MOST_UNROLLED_STEPS == 0:
-        _, steps = anchor.split(steps, _MOST_UNROLLED_STEPS)
-    if steps.size <= _MOST_UNROLLED_STEPS:
-        anchor.unroll(steps)
+    if not target.spills_when_unrolled:
+        if steps.size > _MOST_UNROLLED_STEPS and steps.size % _MOST_UNROLLED_STEPS == 0:
+            _, steps = anchor.split(steps, _MOST_UNROLLED_STEPS)
+        if steps.size <= _MOST_UNROLLED_STEPS:
+            anchor.unroll(steps)
     anchor.unroll(row)
     if dot.instruction is None:
         anchor.make_innermost(group, row, lanes)

@@ -66,7 +66,7 @@ def _schedule_product(
 
     vectors = math.ceil(product.spatial[-1].size / lanes)
     # Besides the accumulators, registers hold a row of the panel, a broadcast, and any product.
-    most = max((target.vector_registers - (1 if target.has_fma else 2)) // vectors - 1, 1)
+    most = max(target.tile_registers // vectors - 1, 1)
     even = math.ceil(rows.size / math.ceil(rows.size / most))
     tiles, tile_rows = reader.split(rows, choose("rows", even, range(min(most, rows.size), 1, -1)))
     keep_in_registers(reader, [tile_rows], columns, lanes)

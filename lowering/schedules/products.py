@@ -46,11 +46,13 @@ def keep_in_registers(anchor: Stage, *accumulators: Loop) -> None:
     anchor.vectorize(anchor.spatial[-1])
 
 
-def stream_weights(anchor: Stage, block: int, registers: RegisterTile, vectors_ahead: int) -> None:
+def stream_weights(
+    anchor: Stage, block: int, registers: RegisterTile, vectors_ahead: int, target: CpuTarget
+) -> None:
     """Take input channels a block at a time, and fetch the weights that will be needed next."""
     step, within = anchor.split(anchor.reduced[-1], block)
     small = block <= _MOST_UNROLLED_BLOCK and math.prod(registers) <= _MOST_UNROLLED_ACCUMULATORS
-    if choose_flag("unroll", small):
+    if choose_flag("unroll", small and not target.spills_when_unrolled):
         anchor.unroll(within)  # each load then has one stride, which the hardware can follow
     weights, depth = anchor.op.reads[1], math.prod(loop.size for loop in anchor.reduced)
     steps = {"off": 0, "near": _NEAR_STEPS, "next": vectors_ahead * depth // block}
@@ -59,12 +61,12 @@ def stream_weights(anchor: Stage, block: int, registers: RegisterTile, vectors_a
         anchor.prefetch(weights.tensor, step, ahead)
 
 
-def accumulate_convolution(anchor: Stage, registers: RegisterTile) -> None:
+def accumulate_convolution(anchor: Stage, registers: RegisterTile, target: CpuTarget) -> None:
     channels = anchor.reduced[-1]
     block = estimate(relay.tensor_type(anchor.op.reads[0].tensor).shape[-1])
     if channels.size > block > 1:
-        stream_weights(anchor, block, registers, registers.vectors)
-    elif channels.size <= _MOST_UNROLLED_CHANNELS:
+        stream_weights(anchor, block, registers, registers.vectors, target)
+    elif channels.size <= _MOST_UNROLLED_CHANNELS and not target.spills_when_unrolled:
         anchor.unroll(channels)
     keep_in_registers(anchor, anchor.spatial[-2], anchor.spatial[1])
 
@@ -97,4 +99,4 @@ def schedule_conv(output: Stage, anchor: Stage, staging: Stage | None, target: C
         if staging:
             schedule_alone(staging, target)
     anchor.compute_at(inner[-1])
-    accumulate_convolution(anchor, tile)
+    accumulate_convolution(anchor, tile, target)

@@ -63,7 +63,9 @@ def _transform_data(stages: Sequence[Stage], across: int, site: Loop | None) -> 
         stage.vectorize(stage.spatial[-1])
 
 
-def _multiply(total: Stage, products: Stage, registers: RegisterTile, site: Loop | None) -> None:
+def _multiply(
+    total: Stage, products: Stage, registers: RegisterTile, site: Loop | None, target: CpuTarget
+) -> None:
     """Without a site, threads share out the points, and the weights are one stream."""
     n, c, a, b, tiles, lanes = products.spatial
     block_step, blocks = products.split(c, registers.vectors)
@@ -76,7 +78,9 @@ def _multiply(total: Stage, products: Stage, registers: RegisterTile, site: Loop
     products.unroll(blocks, rows)
     products.vectorize(lanes)
     total.compute_at(tile_step)
-    stream_weights(total, lanes.size, registers, registers.vectors if site is None else c.size)
+    stream_weights(
+        total, lanes.size, registers, registers.vectors if site is None else c.size, target
+    )
     keep_in_registers(total, total.spatial[4], total.spatial[1])
 
 
@@ -125,7 +129,7 @@ def schedule_winograd(stages: Sequence[Stage], target: CpuTarget) -> list[Stage]
     if tasks.size > 1:
         output.parallel(tasks)
     _transform_data(inputs, -(-width // tile[1]), None if blocking.shares_data else tasks)
-    _multiply(total, products, blocking.registers, None if blocking.shares_data else chunk)
+    _multiply(total, products, blocking.registers, None if blocking.shares_data else chunk, target)
     columns.compute_at(across)
     _finish_tile(columns, conv, conv.spatial[3] if pooled else j)
     if pooled:
