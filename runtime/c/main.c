@@ -1,6 +1,7 @@
 /* Run the model on files. This is an example to edit: compiling again keeps it once changed. */
 
 #define _POSIX_C_SOURCE 200809L
+#define _FILE_OFFSET_BITS 64
 
 #include <errno.h>
 #include <inttypes.h>
@@ -9,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -105,11 +107,13 @@ static void set_from(model_instance *instance, int index, const char *path) {
   free(content);
 }
 
-/* The file gets its name only when it is whole. */
+/* A file gets its name only once it is whole. A device, pipe or link is written to instead. */
 static void save(const model_tensor *output, const char *path) {
   char *draft = resized(NULL, strlen(path) + 32), header[1024];
+  struct stat old;
+  int direct = !lstat(path, &old) && !S_ISREG(old.st_mode);
   sprintf(draft, "%s.%ld.tmp", path, (long)getpid());
-  FILE *file = fopen(draft, "wb");
+  FILE *file = fopen(direct ? path : draft, "wb");
   if (!file) die("cannot write '%s': %s", path, strerror(errno));
   if (is_npy(path)) {
     int used = sprintf(header, "{'descr': %s, 'fortran_order': False, 'shape': (",
@@ -122,7 +126,7 @@ static void save(const model_tensor *output, const char *path) {
   }
   fwrite(output->data, 1, output->bytes, file);
   int failed = ferror(file);
-  if (fclose(file) || failed || rename(draft, path)) {
+  if (fclose(file) || failed || (!direct && rename(draft, path))) {
     const char *why = strerror(errno);
     remove(draft);
     die("cannot write '%s': %s", path, why);
@@ -201,7 +205,8 @@ int main(int argc, char **argv) {
   }
   double start = milliseconds();
   for (int k = 0; k < repeats; k++) check(model_run(instance));
-  if (repeats) printf("%.3f ms a run, the mean of %d\n", (milliseconds() - start) / repeats, repeats);
+  if (repeats)
+    printf("%.3f ms a run, the mean of %d\n", (milliseconds() - start) / repeats, repeats);
 
   model_free(instance);
   model_free_weights(weights);

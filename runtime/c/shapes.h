@@ -85,7 +85,8 @@ __attribute__((format(printf, 2, 3))) static void append(phrase *to, const char 
 
 static phrase listed(int rank, const int64_t *shape) {
   phrase list = {"["};
-  for (int axis = 0; axis < rank; axis++) append(&list, "%s%" PRId64, axis ? ", " : "", shape[axis]);
+  for (int axis = 0; axis < rank; axis++)
+    append(&list, "%s%" PRId64, axis ? ", " : "", shape[axis]);
   append(&list, "]");
   return list;
 }

@@ -46,7 +46,8 @@ def header(name: str) -> str:
 
 
 def implementation(name: str, tables: str) -> str:
-    return _renamed(_inlined("model.c"), name).replace('#include "tables.h"\n', tables)
+    before, after = _inlined("model.c").split('#include "tables.h"\n')
+    return _renamed(before, name) + tables + _renamed(after, name)
 
 
 def example(name: str) -> str:
