@@ -112,6 +112,7 @@ def c_package_for(
 
 def _identity(built: Build) -> bytes:
     digest = hashlib.sha256(json.dumps(built.interface, sort_keys=True).encode())
-    for content in (*built.objects, built.param_memory.data):
-        digest.update(content)
+    for code in built.objects:
+        digest.update(code)
+    digest.update(built.param_memory.data)
     return digest.digest()
