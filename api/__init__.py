@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from stepwell import (
         auto_scheduler,
         autotvm,
+        codegen,
         contrib,
         driver,
         extend,
@@ -61,6 +62,7 @@ __all__ = [
     "auto_scheduler",
     "autotvm",
     "build",
+    "codegen",
     "compute",
     "contrib",
     "cpu",

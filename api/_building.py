@@ -10,11 +10,13 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from stepwell import reference
+from stepwell._external_code import ExternalObjects
 from stepwell._ir_module import weight_names
 from stepwell._parameters import Parameters
 from stepwell._pass_times import CODE_GENERATION, PassTimes, Timer, format_times
 from stepwell._separately import Reuse, compile_separately
 from stepwell.dialects import relay
+from stepwell.dialects.external import external_code_of
 from stepwell.dialects.module import entry_of, target_of
 from stepwell.dialects.relay.graphs import is_straight
 from stepwell.dialects.types import Array
@@ -29,9 +31,9 @@ from stepwell.passes.relay.quantize.errors import LayerError, layer_errors
 from stepwell.passes.relay.quantize.settings import Quantization
 from stepwell.runtime import archive
 from stepwell.runtime.executable import Executable
-from stepwell.runtime.library import Library, load_objects
+from stepwell.runtime.library import Library, load_objects, load_shared_library
 from stepwell.runtime.machine import check_can_run
-from stepwell.support.errors import IRError, StepwellError
+from stepwell.support.errors import ArchiveError, IRError, StepwellError
 from stepwell.support.files import PathLike
 from stepwell.support.linker import Linker
 from stepwell.targets.target import CpuTarget
@@ -41,7 +43,7 @@ from stepwell.targets.target import CpuTarget
 class Build:
     target: CpuTarget
     interface: dict[str, Any]
-    objects: list[bytes]
+    own_objects: list[bytes]
     """The module's object file, and then one for each kernel that was compiled apart."""
     params: dict[str, Array]
     """Views of `param_memory`, which is laid out as the code expects."""
@@ -55,10 +57,27 @@ class Build:
     """None if no tuning records were applied."""
     libraries: tuple[str, ...] = ()
     """The link flags that external code needs, such as `-lopenblas`."""
+    external: ExternalObjects | None = None
+    """None unless a back end took a layer."""
+
+    @property
+    def objects(self) -> list[bytes]:
+        return self.objects_for(None)
+
+    def objects_for(self, linker: Linker | None) -> list[bytes]:
+        """Stepwell's own, and then those of back ends, whose C this compiler compiles."""
+        theirs = self.external.compiled_with(linker or Linker()) if self.external else []
+        return [*self.own_objects, *theirs]
 
     def load_library(self) -> Library:
         check_can_run(self.interface["target"])
-        return load_objects(self.objects, self.interface["target"])
+        if self.external is None:
+            return load_objects(self.objects, self.interface["target"])
+        library = self._link(Linker())  # only the system's linker can find shared libraries
+        try:
+            return load_shared_library(library)
+        except ArchiveError as error:
+            raise ArchiveError(self.external.explain(error)) from None
 
     def load(self) -> Executable:
         return Executable(self.interface, self.load_library(), self.param_memory)
@@ -67,11 +86,12 @@ class Build:
         self, path: PathLike, *, as_library: bool = False, linker: Linker | None = None
     ) -> None:
         """Unless something demands a link, code that cannot be linked here stays as objects."""
-        if as_library or linker or self.libraries:
+        library: bytes | None
+        if as_library or linker or self.libraries or self.external:
             try:
                 library = self._link(linker or Linker())
             except StepwellError as error:
-                needless = not (linker or self.libraries)
+                needless = not (linker or self.libraries or self.external)
                 hint = " (or export a .tar, which needs no linker)" if needless else ""
                 raise StepwellError(f"cannot write '{path}': {error}{hint}") from None
         else:
@@ -86,7 +106,15 @@ class Build:
                 "code for VTA stays an object, to be linked to the simulator or to a board's "
                 "runtime when it is loaded"
             )
-        return linker.link_objects(self.objects, target.architecture, target.system, self.libraries)
+        objects, flags = self.objects_for(linker), list(self.libraries)
+        if self.external and target.system == "linux":
+            flags.append("-Wl,--no-undefined")  # or a missing function shows only when it is loaded
+        try:
+            return linker.link_objects(objects, target.architecture, target.system, flags)
+        except StepwellError as error:
+            if self.external is None:
+                raise
+            raise StepwellError(self.external.explain(error)) from None
 
     def _link_if_possible(self) -> bytes | None:
         try:
@@ -183,6 +211,10 @@ def build(
         raise IRError("the interface of tir.llvm is not as emit-llvm wrote it") from None
     with timer.timing("(preparing parameters)"):
         interface |= params.prepare(module, weights, names, options.jobs)
+    external = None
+    if codes := external_code_of(module):
+        external = ExternalObjects(codes, target_of(module), options.jobs)
+        interface |= external.describe()
     return Build(
         target_of(module),
         interface,
@@ -194,4 +226,5 @@ def build(
         reuse,
         note.coverage,
         tuple(interface.get("libraries", ())),
+        external,
     )

@@ -12,12 +12,12 @@ from xdsl.dialects.builtin import FloatAttr, IntAttr, StringAttr, UnitAttr
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def
 
-from stepwell._relay_expr import UNPLACED, Expr, integers, settings_of, tensor
+from stepwell._relay_expr import UNPLACED, Expr, integers, tensor
 from stepwell._relay_operators import builds
 from stepwell.dialects import relay, te
 from stepwell.dialects.locations import describe
 from stepwell.dialects.relay.builder import Tensor
-from stepwell.dialects.settings import Setting
+from stepwell.dialects.settings import Setting, settings_of
 from stepwell.dialects.text import DIALECTS, default_context
 from stepwell.dialects.types import Array, format_shape
 from stepwell.lowering import operators

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, ParamSpec, TypeAlias, cast
 import numpy as np
 from xdsl.builder import Builder
 from xdsl.dialects import func
-from xdsl.dialects.builtin import FloatAttr, FunctionType, ModuleOp, UnitAttr
-from xdsl.ir import Attribute, Block, Data, Operation, Region, SSAValue
+from xdsl.dialects.builtin import FunctionType, ModuleOp
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from stepwell._callers import at_caller, caller_location
@@ -37,6 +37,7 @@ from stepwell.dialects.locations import hint_name
 from stepwell.dialects.module import ENTRY, INPUTS, fresh_name, new_module, set_names_attribute
 from stepwell.dialects.relay.builder import Tensor
 from stepwell.dialects.relay.calls import substitute_in
+from stepwell.dialects.settings import settings_of
 from stepwell.dialects.text import print_module
 from stepwell.dialects.types import Array, DType
 from stepwell.dialects.verify import verify_module
@@ -479,17 +480,6 @@ def expr_of(value: SSAValue) -> Expr:
     if isinstance(value.owner, relay.ConstantOp):
         return Constant(value.owner.array)
     return value.owner.leaf if isinstance(value.owner, _LeafBlock) else Call(value)
-
-
-def settings_of(op: relay.RelayOp) -> dict[str, Any]:
-    """An op's properties as Python values."""
-    settings: dict[str, Any] = dict.fromkeys(op.get_irdl_definition().properties, False)
-    for name, setting in op.properties.items():
-        if isinstance(setting, FloatAttr):
-            settings[name] = setting.value.data
-        else:
-            settings[name] = setting.data if isinstance(setting, Data) else setting == UnitAttr()
-    return settings
 
 
 def flattened(expr: Any) -> list[Expr]:

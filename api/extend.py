@@ -20,7 +20,6 @@ from stepwell._relay_expr import (
     Var,
     expression,
     post_order,
-    settings_of,
     to_module,
 )
 from stepwell._relay_rewriting import rebuilt
@@ -35,6 +34,7 @@ from stepwell.dialects.module import (
 )
 from stepwell.dialects.relay.builder import Tensor
 from stepwell.dialects.relay.views import results_of
+from stepwell.dialects.settings import settings_of
 from stepwell.dialects.text import default_context
 from stepwell.frontend.onnx.node import CONVERTERS, Node
 from stepwell.lowering.schedules.default import REGISTERED_SCHEDULES

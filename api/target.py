@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from stepwell._scopes import Scoped
 from stepwell.support.errors import TargetError
+from stepwell.targets.composite import Composite, split_target
 from stepwell.targets.target import parse_target, vta_target
 from stepwell.targets.vta.config import VtaConfig
 
@@ -57,6 +58,7 @@ class Target(Scoped):
 
     _text: str
     _kind: str
+    _backends: tuple[str, ...]
 
     def __init__(self, target: str | Target, host: str | Target | None = None) -> None:
         for given in (target, host or "llvm"):
@@ -64,9 +66,10 @@ class Target(Scoped):
                 raise TargetError(
                     f"a target is a string such as 'llvm', not a {type(given).__name__}"
                 )
-        text = str(target) if isinstance(target, Target) else _resolved(target)
+        self._backends, cpu = split_target(str(target))
+        text = cpu if isinstance(target, Target) else _resolved(cpu)
         self._text = _with_host(text, "llvm" if host is None else str(host))
-        self._kind = target._kind if isinstance(target, Target) else target.split()[0]
+        self._kind = target._kind if isinstance(target, Target) else cpu.split()[0]
 
     @property
     def kind(self) -> TargetKind:
@@ -91,7 +94,7 @@ class Target(Scoped):
         return cls._innermost()
 
     def __str__(self) -> str:
-        return self._text
+        return str(Composite(self._backends, self._text))
 
     def __repr__(self) -> str:
-        return f"Target({self._text!r})"
+        return f"Target({str(self)!r})"

@@ -1,7 +1,7 @@
 """Source locations: an ONNX node's name, a position in a file, or several of those."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from xdsl.dialects.builtin import (
     ArrayAttr,
@@ -37,13 +37,23 @@ def node_names(location: LocationAttr) -> list[str]:
     return [leaf.desc.data for leaf in _leaves(location) if isinstance(leaf, NameLoc)]
 
 
+def _listed(names: Sequence[str]) -> str:
+    listed = ", ".join(f"'{name}'" for name in names[:4]) + ", ..." * (len(names) > 4)
+    return f"node{'s' * (len(names) > 1)} {listed}"
+
+
+def describe_layers(ops: Sequence[Operation]) -> str:
+    """How a message refers to several ops at once."""
+    names = node_names(fused(op.location for op in ops))
+    return _listed(names) if names else describe(ops[-1])
+
+
 def describe(op: Operation) -> str:
     """How a message refers to an op: `node 'conv1': relay.conv`, or `m.mlir:3:5: relay.conv`."""
     current: Operation | None = op
     while current is not None:
         if names := node_names(current.location):
-            listed = ", ".join(f"'{name}'" for name in names[:4]) + ", ..." * (len(names) > 4)
-            return f"node{'s' * (len(names) > 1)} {listed}: {op.name}"
+            return f"{_listed(names)}: {op.name}"
         for leaf in _leaves(current.location):
             if isinstance(leaf, FileLineColLoc):
                 column = f":{leaf.column.data}" if leaf.column.data else ""

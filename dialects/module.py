@@ -32,6 +32,11 @@ KNOBS = "stepwell.knobs"
 LAYERS = "stepwell.layers"
 HANDLES = "stepwell.handles"
 LLVM_IMPORTS = "stepwell.llvm_imports"
+BACKENDS = "stepwell.backends"
+BACKEND = "stepwell.backend"
+PATTERN = "stepwell.pattern"
+NAMES = "stepwell.names"
+EXTERNAL_CODE = "stepwell.external_code"
 ENTRY = "main"
 
 
@@ -66,7 +71,7 @@ def input_names(function: FuncOp) -> list[str]:
 
 
 class Placement(NamedTuple):
-    """Where one layer of a model for an accelerator runs."""
+    """Where one layer of a model for an accelerator or a back end runs."""
 
     node: str
     op: str

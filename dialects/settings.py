@@ -1,7 +1,7 @@
 """Properties written as `name value` after an op's operands: `axis 1`, `pads [0, 1]`, `log`."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from xdsl.dialects.builtin import FloatAttr, IntAttr, StringAttr, UnitAttr, f64
 from xdsl.ir import Attribute, Data, Operation
@@ -108,6 +108,17 @@ def _print_setting(printer: Printer, setting: Attribute) -> None:
 def to_properties(settings: Mapping[str, Setting]) -> dict[str, Attribute]:
     """A flag that is False is left out."""
     return {name: _to_attribute(value) for name, value in settings.items() if value is not False}
+
+
+def settings_of(op: IRDLOperation) -> dict[str, Any]:
+    """An op's properties as Python values."""
+    settings: dict[str, Any] = dict.fromkeys(op.get_irdl_definition().properties, False)
+    for name, setting in op.properties.items():
+        if isinstance(setting, FloatAttr):
+            settings[name] = setting.value.data
+        else:
+            settings[name] = setting.data if isinstance(setting, Data) else setting == UnitAttr()
+    return settings
 
 
 def parse_settings(parser: Parser, op_type: type[IRDLOperation]) -> dict[str, Attribute]:

@@ -14,16 +14,19 @@ from xdsl.passes import ModulePass
 from stepwell.dialects import relay, te, tir, vta
 from stepwell.dialects.limits import check_limits
 from stepwell.dialects.module import (
+    BACKENDS,
     PARAMS,
     TARGET,
     functions,
     is_private,
+    names_attribute,
     public_functions,
     target_of,
 )
 from stepwell.dialects.relay.graphs import needs_inlining
 from stepwell.dialects.text import default_context, print_module
 from stepwell.dialects.verify import verify_module
+from stepwell.lowering.generate_external import GenerateExternalPass
 from stepwell.lowering.host import is_fused, is_graph
 from stepwell.lowering.llvm.emit import EmitLlvmPass
 from stepwell.lowering.loops.add_stages import AddStagesPass
@@ -37,6 +40,7 @@ from stepwell.passes.relay.apply_tuning import ApplyTuningPass, Tuning
 from stepwell.passes.relay.cse import CsePass
 from stepwell.passes.relay.dce import DcePass
 from stepwell.passes.relay.expand_conv_transpose import ExpandConvTransposePass
+from stepwell.passes.relay.external_backends import find_backend
 from stepwell.passes.relay.fold_constants import FoldConstantsPass
 from stepwell.passes.relay.fold_pads import FoldPadsPass
 from stepwell.passes.relay.fold_scales import FoldScalesPass
@@ -48,6 +52,8 @@ from stepwell.passes.relay.inline import InlineGraphsPass
 from stepwell.passes.relay.integer_products import IntegerProductsPass
 from stepwell.passes.relay.join_in_place import JoinInPlacePass
 from stepwell.passes.relay.lift_weights import LiftWeightsPass
+from stepwell.passes.relay.match_patterns import MatchPatternsPass
+from stepwell.passes.relay.merge_regions import MergeRegionsPass
 from stepwell.passes.relay.pack_dots import PackDotsPass
 from stepwell.passes.relay.pack_layouts import PackLayoutsPass
 from stepwell.passes.relay.partition_vta import PartitionVtaPass
@@ -92,6 +98,7 @@ from stepwell.passes.vta.reuse_accumulators import ReuseAccumulatorsPass
 from stepwell.passes.vta.specialize_kernels import SpecializeKernelsPass
 from stepwell.reference import Weights
 from stepwell.support.errors import InternalError, IRError, StepwellError, TargetError, suggest
+from stepwell.targets.composite import split_target
 from stepwell.targets.history import History
 from stepwell.targets.target import parse_target
 
@@ -145,6 +152,8 @@ STEPS: dict[Level, Sequence[Step]] = {
         Step(PartitionVtaPass()),
         Step(RecognizeGeluPass(), 2),
         Step(RecognizeNormsPass(), 2),
+        Step(MatchPatternsPass()),  # only on request, and before any product is packed
+        Step(MergeRegionsPass(), 1),
         Step(RecognizeAttentionPass(), 2),
         Step(HoistEpiloguesPass(), 2),  # after those three, whose forms it would hide
         Step(PackDotsPass(), 2),
@@ -161,6 +170,7 @@ STEPS: dict[Level, Sequence[Step]] = {
     ],
     Level.TE: [
         Step(ApplyTuningPass()),  # only on request
+        Step(GenerateExternalPass()),
         Step(RelayToTePass()),
         Step(DefaultSchedulePass(), 0),
     ],
@@ -229,7 +239,7 @@ class Observer:
 @dataclass(frozen=True)
 class Options:
     target: str | None = None
-    """None keeps the target that the module names."""
+    """None keeps the target that the module names. Back ends in it move to `backends`."""
     opt_level: int = 3
     disabled: frozenset[str] = frozenset()
     check_bounds: bool = False
@@ -246,10 +256,17 @@ class Options:
     """Whether a build may use the user's kernel cache."""
     jobs: int | None = field(default=None, repr=False)
     """The most cores that a build may use; by default all."""
+    backends: tuple[str, ...] = ()
+    """Those that are offered the graph."""
 
     def __post_init__(self) -> None:
         if self.target is not None:
-            parse_target(self.target)
+            backends, cpu = split_target(self.target)
+            parse_target(cpu)
+            object.__setattr__(self, "target", cpu)
+            object.__setattr__(self, "backends", backends or self.backends)
+        for name in self.backends:
+            find_backend(name)
         if self.opt_level not in range(4):
             raise StepwellError(f"the optimisation level must be 0 to 3, not {self.opt_level!r}")
         if self.jobs is not None and self.jobs < 1:
@@ -289,6 +306,14 @@ class Options:
             for step in (*_TO_LAYERS, *_TO_INT8):
                 yield calibration if isinstance(step.run, CalibratePass) else step.run
 
+    def partitioning_passes(self) -> Iterator[ModulePass]:
+        """The passes from Relay to Relay in which the back ends have their regions."""
+        for step in self.passes_to(Level.FUSED):
+            yield step
+            if isinstance(step, MatchPatternsPass):
+                break
+        yield from (s for s in self.passes_to(Level.FUSED) if isinstance(s, MergeRegionsPass))
+
     def passes_to(self, level: Level) -> Iterator[ModulePass]:
         """The passes from the level before."""
         yield from (extra for where, extra in self.extra_passes if where == level - 1)
@@ -300,7 +325,10 @@ class Options:
         for run, from_level, otherwise in (s for s in steps if self.is_for_vta or not s.is_for_vta):
             if isinstance(run, CheckBoundsPass) and not self.check_bounds:
                 continue
-            if isinstance(run, ApplyTuningPass):
+            if isinstance(run, MatchPatternsPass):
+                if self.backends:
+                    yield MatchPatternsPass(self.backends)
+            elif isinstance(run, ApplyTuningPass):
                 if self.history is not None:
                     yield Tuning(algorithms=self.uses_winograd, history=self.history)
             elif from_level is None or (
@@ -351,6 +379,11 @@ class Descent:
                 raise TargetError(f"the module is already LLVM IR for '{target_of(module).text}'")
             SetTargetPass(target).apply(default_context(), module)
         self._check_vta(self.level)
+        for name in options.backends if self.level > Level.RELAY else ():
+            if name not in (names_attribute(module, BACKENDS) or ()):
+                raise TargetError(
+                    f"back end '{name}' needs a Relay graph, and this module is lower"
+                )
         if options.check_bounds and self.level > Level.VTA:
             raise IRError("bounds can be checked only from TIR or above, and this module is lower")
         self._announce()

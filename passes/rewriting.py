@@ -12,6 +12,7 @@ from xdsl.pattern_rewriter import (
     RewritePattern,
 )
 
+from stepwell.dialects.external import is_external
 from stepwell.dialects.locations import stamp
 from stepwell.dialects.relay import RelayOp
 from stepwell.support.errors import StepwellError
@@ -23,6 +24,8 @@ class _FirstMatch(RewritePattern):
     matched: Operation
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
+        if is_external(op.parent_op()):
+            return
         # Patterns count uses, so a Relay op must go as soon as it is dead.
         if isinstance(op, RelayOp) and op.results[0].first_use is None:
             rewriter.erase(op)

@@ -56,7 +56,7 @@ def _sections(contents: Contents) -> Iterator[tuple[str, str]]:
         settings = [(key, json.dumps(value)) for key, value in target["vta"].items()]
         yield "VTA configuration", format_table(settings, "<<")
     if manifest.get("layers"):
-        yield _placement(manifest["layers"])
+        yield _placement(manifest["layers"], on_vta="vta" in target)
     if manifest["graph"]:
         yield _kernels(manifest["graph"])
     sizes = [
@@ -77,11 +77,12 @@ def _runs_here(target: Mapping[str, Any]) -> str:
     return "yes"
 
 
-def _placement(layers: list[dict[str, str]]) -> tuple[str, str]:
+def _placement(layers: list[dict[str, str]], *, on_vta: bool) -> tuple[str, str]:
     columns = ("node", "op", "device", "why")
     rows = [[layer[column] for column in columns] for layer in layers]
-    offloaded = sum(layer["device"] == "vta" for layer in layers)
-    title = f"Placement ({offloaded} of {len(layers)} layers on VTA)"
+    devices = [layer["device"] for layer in layers if layer["device"] != "cpu"]
+    where = "VTA" if on_vta else " and ".join(dict.fromkeys(devices)) or "a back end"
+    title = f"Placement ({len(devices)} of {len(layers)} layers on {where})"
     return title, format_table([columns, *rows], "<<<<")
 
 

@@ -16,7 +16,6 @@ from stepwell.lowering.pipelines import Options
 from stepwell.passes.relay.quantize.settings import METHODS, Quantization
 from stepwell.support.errors import InputError, StepwellError, StepwellWarning, suggest
 from stepwell.support.files import PathLike
-from stepwell.targets.target import parse_target
 from stepwell.transform import PassContext, _names
 
 Dataset: TypeAlias = Iterable[Mapping[str, ArrayLike]] | Mapping[str, ArrayLike] | PathLike
@@ -90,7 +89,7 @@ def build_options(target: str) -> Options:
     """Those of the current pass context and records, and for an accelerator of the `qconfig`."""
     options = PassContext.current()._options(target)
     options = replace(options, history=HistoryScope.current_history())
-    if parse_target(target).vta is None:
+    if not options.is_for_vta:
         return options
     return replace(options, quantization=QConfig.current()._settings)
 

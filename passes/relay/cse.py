@@ -7,6 +7,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.transforms.common_subexpression_elimination import cse
 
+from stepwell.dialects.external import is_external
+
 
 @dataclass(frozen=True)
 class CsePass(ModulePass):
@@ -15,4 +17,6 @@ class CsePass(ModulePass):
     name = "relay-cse"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        cse(op)
+        for inner in op.ops:
+            for region in () if is_external(inner) else inner.regions:
+                cse(region)

@@ -8,6 +8,7 @@ from xdsl.dialects.func import FuncOp
 
 from stepwell.dialects import relay
 from stepwell.dialects.anonymous import anonymous_text
+from stepwell.dialects.external import is_external
 from stepwell.dialects.locations import describe
 from stepwell.dialects.module import (
     DEVICE,
@@ -97,7 +98,9 @@ def kernel_sites(module: ModuleOp, *, algorithms: bool = True) -> list[KernelSit
 def _is_open(kernel: FuncOp, on_device: bool) -> bool:
     """Knobs or stages that the user wrote are left as they are."""
     ops = list(kernel.body.ops)[:-1]
-    if KNOBS in kernel.attributes or on_device != (DEVICE in kernel.attributes):
+    if KNOBS in kernel.attributes or is_external(kernel):
+        return False
+    if on_device != (DEVICE in kernel.attributes):
         return False
     plain = is_private(kernel) and all(isinstance(op, relay.RelayOp) for op in ops)
     return plain and any(op.operands for op in ops)

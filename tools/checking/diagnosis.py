@@ -17,9 +17,10 @@ from xdsl.passes import ModulePass
 
 from stepwell._building import build
 from stepwell.dialects import relay
-from stepwell.dialects.module import functions
+from stepwell.dialects.module import BACKEND, functions, string_attribute
 from stepwell.dialects.types import Array
 from stepwell.dialects.verify import verify_module
+from stepwell.lowering.generate_external import GenerateExternalPass
 from stepwell.lowering.pipelines import STEPS, Level, Observer, Options, lower, run_pass
 from stepwell.lowering.relay_to_te import RelayToTePass
 from stepwell.passes.relay.fuse_ops import FuseOpsPass
@@ -172,6 +173,9 @@ class Checker:
 
     def _required_fault(self) -> Fault:
         call = self._first_call(self._fused, self.run(0))
+        if call is not None and (backend := string_attribute(call.function, BACKEND)):
+            evidence = f"the code that back end '{backend}' gave does not compute what it matched"
+            return Fault(GenerateExternalPass.name, evidence, call)
         defined = None if call is None else self._is_defined_rightly(call)
         if defined is False:
             op = self._wrong_op()
