@@ -14,9 +14,10 @@ from stepwell._sources import Snapshots
 from stepwell.dialects.module import ARGUMENTS, entry_of, target_of
 from stepwell.lowering import pipelines
 from stepwell.lowering.pipelines import Level
+from stepwell.runtime.archive import Code, write_archive
 from stepwell.runtime.function import Function
 from stepwell.support.errors import StepwellError, TargetError
-from stepwell.support.files import PathLike, atomic_write, write_text
+from stepwell.support.files import PathLike, write_text
 from stepwell.target import Target
 from stepwell.targets.target import parse_target
 from stepwell.te._function import to_module
@@ -85,8 +86,7 @@ class BuiltFunction(Function):
             write_text(file_name, self.get_source(fmt or "?"))
             return
         (code,) = self._built.objects
-        with atomic_write(file_name) as stream:
-            stream.write(code)
+        write_archive(file_name, self._manifest, Code([code], False), {}, as_library=True)
 
     def export_library(
         self,

@@ -106,6 +106,10 @@ class Snapshots(Observer):
             Descent(self._modules[Level.TE].clone(), options, Level.TE).go_to(Level.LLVM)
         return self._modules[level]
 
+    def native(self) -> ModuleOp:
+        """The whole module as LLVM IR, with every kernel in it."""
+        return self._at(Level.LLVM)
+
     def source(self, fmt: str, kernel: str | None) -> str:
         fmt = {"": "ll", "s": "asm"}.get(fmt, fmt)
         levels = set(self._modules)

@@ -12,7 +12,7 @@ import os
 import struct
 import tarfile
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import IO, Any, NamedTuple, cast
 
 from stepwell.runtime import param_file
@@ -20,6 +20,7 @@ from stepwell.runtime.executable import Array, Executable
 from stepwell.runtime.library import Library, load_objects, load_shared_library
 from stepwell.runtime.machine import check_can_run
 from stepwell.runtime.memory import allocate
+from stepwell.runtime.symbols import imported_symbols
 from stepwell.support.errors import ArchiveError
 from stepwell.support.files import PathLike, atomic_write, open_for_reading, read_bytes
 from stepwell.support.formats import ARCHIVE_FORMAT, INTERFACE_MARKER
@@ -27,7 +28,8 @@ from stepwell.support.formats import ARCHIVE_FORMAT, INTERFACE_MARKER
 MANIFEST, PARAMS, SHARED_LIBRARY, OBJECT = "mod.json", "mod.params", "mod.so", "mod.o"
 _NATIVE_MAGIC = (b"\x7fELF", b"\xcf\xfa\xed\xfe")
 _FOOTER, _FOOTER_MAGIC = struct.Struct("<Q8s"), b"stepwell"
-"""The end of an exported shared library: where its archive starts."""
+"""The end of a shared library or an object file that Stepwell wrote: where its archive starts."""
+_FIRST_HEADER = MANIFEST.encode().ljust(tarfile.LENGTH_NAME, b"\0") + b"0000644"
 
 
 class _Damaged(Exception):
@@ -71,7 +73,10 @@ def write_archive(
     *,
     as_library: bool = False,
 ) -> None:
-    """With `as_library`, the file is the shared library itself, with the archive after it."""
+    """With `as_library`, the file is the first piece of code itself, with the archive after it.
+
+    Linkers and loaders pass over the archive.
+    """
     files, pieces = dict(zip(code.names, code.files, strict=True)), param_file.pieces_of(params)
     manifest = {"format": ARCHIVE_FORMAT, **interface}
     manifest["files"] = {name: _digest(content) for name, content in files.items()}
@@ -101,24 +106,23 @@ def read_archive(path: PathLike) -> Executable:
 
 
 def read_package(path: PathLike) -> Package:
-    with _opened(path) as (manifest, content):
-        check_can_run(manifest["target"])
-        if isinstance(content, Code):
-            code, params = content, allocate(0)
-        else:
-            code, params = _read_code(content, manifest), _read_params(content, manifest)
-        return Package(manifest, _load_code(code, manifest, path), params)
+    with opened(path) as file:
+        check_can_run(file.manifest["target"])
+        code, params = file.read()
+        return Package(file.manifest, _load_code(code, file.manifest, path), params)
 
 
-def read_manifest(path: PathLike) -> dict[str, Any]:
-    """What the file says of itself, with nothing else read or loaded."""
-    with _opened(path) as (manifest, _):
-        return manifest
+class Opened(NamedTuple):
+    manifest: dict[str, Any]
+    read: Callable[[], tuple[Code, Array]]
+    """The code and the parameters, with every checksum checked."""
+    is_bare: bool = False
+    """Whether it is only code, with no archive and so no checksum."""
 
 
 @contextlib.contextmanager
-def _opened(path: PathLike) -> Iterator[tuple[dict[str, Any], tarfile.TarFile | Code]]:
-    """The manifest, and the archive or else bare code. Damage found in the block is explained."""
+def opened(path: PathLike) -> Iterator[Opened]:
+    """Loads no code. Damage that shows in the block, too, becomes an ArchiveError."""
     with open_for_reading(path, ArchiveError) as stream:
         native, size = stream.read(4) in _NATIVE_MAGIC, stream.seek(0, io.SEEK_END)
         start = 0
@@ -126,7 +130,7 @@ def _opened(path: PathLike) -> Iterator[tuple[dict[str, Any], tarfile.TarFile | 
             stream.seek(max(size - _FOOTER.size, 0))
             start, magic = _FOOTER.unpack(stream.read().rjust(_FOOTER.size))
             if magic != _FOOTER_MAGIC:
-                yield _read_bare_function(path)
+                yield _bare_function(path)
                 return
         try:
             stream.seek(min(start, size))
@@ -136,8 +140,15 @@ def _opened(path: PathLike) -> Iterator[tuple[dict[str, Any], tarfile.TarFile | 
             raise ArchiveError(
                 f"'{path}' {state}; an archive comes from `stepwell compile`"
             ) from None
+
+        def read() -> tuple[Code, Array]:
+            code = _read_code(tar, manifest)
+            if native and os.pread(stream.fileno(), start, 0) != code.files[0]:
+                raise _Damaged("its code does not match its checksum")
+            return code, _read_params(tar, manifest)
+
         try:
-            yield _read_manifest(tar, path), tar
+            yield Opened(manifest := _read_manifest(tar, path), read)
         except (_Damaged, tarfile.TarError, EOFError, OSError, zlib.error) as error:
             raise ArchiveError(f"archive '{path}' is damaged: {error}; compile it again") from None
         except (ValueError, KeyError, TypeError, AttributeError):
@@ -146,19 +157,22 @@ def _opened(path: PathLike) -> Iterator[tuple[dict[str, Any], tarfile.TarFile | 
             ) from None
 
 
-def _read_bare_function(path: PathLike) -> tuple[dict[str, Any], Code]:
-    """An object that a built function saved, or a library that its user linked from one."""
-    code = read_bytes(path, ArchiveError)
+def _bare_function(path: PathLike) -> Opened:
+    """A library that a user linked from a function's object, or such an object with no archive."""
+    if _FIRST_HEADER in (code := read_bytes(path, ArchiveError)):
+        raise ArchiveError(f"'{path}' is damaged: its end is missing or wrong; copy it again")
     try:
         manifest = json.loads(code.partition(INTERFACE_MARKER)[2].partition(b"\0")[0])
         _check_version(manifest, path)
         if not {"architecture", "system", "features"} <= set(manifest["target"]):
             raise ValueError
+        imported_symbols(code)  # it reads tables at the end, so finds a file that is cut short
     except (ValueError, KeyError, TypeError):
         raise ArchiveError(
             f"'{path}' is native code that Stepwell did not build, or is damaged"
         ) from None
-    return manifest, Code([code], is_linked=not str(path).endswith(".o"))
+    linked = not str(path).endswith(".o")
+    return Opened(manifest, lambda: (Code([code], linked), allocate(0)), is_bare=True)
 
 
 def _load_code(code: Code, manifest: Mapping[str, Any], path: PathLike) -> Library:

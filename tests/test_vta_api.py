@@ -189,7 +189,7 @@ def test_a_saved_function_loads_through_a_session(function, name, tmp_path):
 def test_a_shared_library_is_refused(function, tmp_path):
     with pytest.raises(stepwell.StepwellError, match=r"stays an object.*export a \.tar"):
         function.export_library(tmp_path / "mean.so")
-    function.save(tmp_path / "mean.so", "o")
+    (tmp_path / "mean.so").write_bytes(function._built.objects[0])
     with pytest.raises(stepwell.ArchiveError, match="cannot be linked to the VTA simulator"):
         stepwell.runtime.load_module(tmp_path / "mean.so")
 

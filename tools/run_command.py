@@ -3,20 +3,25 @@
 import argparse
 import contextlib
 import io
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from stepwell.runtime.archive import read_archive
 from stepwell.runtime.executable import Array, Executable, Instance
+from stepwell.runtime.module import ExecutorModule, LocalExecutor
 from stepwell.runtime.ndarray import device, require_device
-from stepwell.runtime.profile import default_repeats, profile
-from stepwell.runtime.streams import joined
-from stepwell.runtime.timing import measure
 from stepwell.support.errors import StepwellError
 from stepwell.support.files import atomic_write, check_writable, refuse_overwriting, write_text
 from stepwell.tools.inputs import Inputs, add_input_arguments
+from stepwell.tools.remote import add_remote_arguments, remote_from
+
+if TYPE_CHECKING:
+    from stepwell._building import Build
+    from stepwell.runtime.rpc.link import Remote
 
 SUMMARY = "run an archive, or IR at any level"
 
@@ -54,6 +59,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--device", default="cpu", help="cpu, or vta or ext_dev to insist on a model for VTA"
     )
+    add_remote_arguments(parser)
     simulator = parser.add_argument_group("the simulator, which runs a model compiled for VTA")
     simulator.add_argument(
         "--vta-behaviour",
@@ -71,7 +77,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    chosen = require_device(device(arguments.device))
+    chosen, remote = require_device(device(arguments.device)), remote_from(arguments)
     written = [path for path in (arguments.outputs, arguments.trace) if path is not None]
     for path in written:
         check_writable(path)
@@ -79,72 +85,107 @@ def execute(arguments: argparse.Namespace) -> None:
     if len({Path(path).resolve() for path in written}) < len(written):
         raise StepwellError(f"--outputs and --trace both name '{written[0]}'; choose two names")
     inputs = Inputs(arguments.inputs, arguments.fill_mode)
-    executable = _load(arguments.file, written)
-    executable.check_device(chosen)
-    instance = Instance(executable)
-    for position, array in enumerate(inputs.arrays_for(executable.inputs)):
-        instance.set_input(position, array)
-    with _simulator(arguments, executable, arguments.vta_dump):
-        instance.run()
-    outputs = {f"output_{k}": instance.output(k) for k in range(len(executable.outputs))}
+    if Path(arguments.file).suffix.lower() == ".onnx":
+        raise StepwellError(
+            f"'{arguments.file}' is a model, not an archive; run `stepwell compile "
+            f"{arguments.file}` first"
+        )
+    if remote is None:
+        executable = _load(arguments.file, written)
+        executable.check_device(chosen)
+        _run(arguments, inputs, LocalExecutor(Instance(executable)))
+    else:
+        with _on_server(arguments, remote, written) as model:
+            _run(arguments, inputs, model)
+
+
+def _run(arguments: argparse.Namespace, inputs: Inputs, model: ExecutorModule) -> None:
+    for position, array in enumerate(inputs.arrays_for(model.inputs)):
+        model.set_input(position, array)
+    with _simulator(arguments, model, arguments.vta_dump):
+        model.run()
+    outputs = {f"output_{k}": model.output(k).numpy() for k in range(len(model.outputs))}
     if arguments.outputs is not None:
         with atomic_write(arguments.outputs) as stream:
             np.savez(content := io.BytesIO(), allow_pickle=False, **outputs)
             stream.write(content.getbuffer())
-    with _simulator(arguments, executable, None):
-        _report_times(arguments, instance)
+    with _simulator(arguments, model, None):
+        _report_times(arguments, model)
     if arguments.print_top and outputs:
         _print_top(outputs["output_0"], arguments.print_top)
+    written = arguments.outputs or arguments.trace
     if not (written or arguments.print_time or arguments.print_top or arguments.profile):
         for name, array in outputs.items():
             values = np.array2string(array.ravel(), threshold=8, max_line_width=200)
             print(f"{name}: {array.dtype} {list(array.shape)} {values}")
 
 
+def _simulator_flag(arguments: argparse.Namespace) -> str | None:
+    """The first that was given."""
+    given = (n for n in ("behaviour", "checks", "dump") if getattr(arguments, f"vta_{n}"))
+    return next((f"--vta-{name}" for name in given), None)
+
+
 def _simulator(
-    arguments: argparse.Namespace, executable: Executable, dump: str | None
+    arguments: argparse.Namespace, model: ExecutorModule, dump: str | None
 ) -> contextlib.AbstractContextManager[Any]:
-    if executable.library.accelerator is not None:
+    if "vta" in model.target and isinstance(model, LocalExecutor):
         from stepwell.vta.testing import simulator
 
         behaviour = arguments.vta_behaviour or "fsim"
         return simulator.configure(behaviour=behaviour, checks=arguments.vta_checks, dump=dump)
-    for name in ("behaviour", "checks", "dump"):
-        if getattr(arguments, f"vta_{name}") not in (None, False):
-            raise StepwellError(
-                f"--vta-{name} is for the VTA simulator, but '{arguments.file}' is for "
-                f"'{executable.manifest['target']['string']}'; compile it with --target vta"
-            )
+    if flag := _simulator_flag(arguments):
+        raise StepwellError(
+            f"{flag} is for the VTA simulator, but '{arguments.file}' is for "
+            f"'{model.target['string']}'; compile it with --target vta"
+        )
     return contextlib.nullcontext()
 
 
-def _report_times(arguments: argparse.Namespace, instance: Instance) -> None:
-    repeat = arguments.repeat or default_repeats(instance)
+def _report_times(arguments: argparse.Namespace, model: ExecutorModule) -> None:
+    cost = model.modelled_cost()
+    repeat = arguments.repeat or (1 if "vta" in model.target else 5)
     if arguments.print_time:
-        print(measure(instance.run, arguments.number, repeat))
-        if streams := instance.pool.streams:
-            total = joined(stream for own in streams.values() for stream in own)
+        print(model.time(arguments.number, repeat))
+        if cost is not None:
+            seconds, cycles = cost
             print(
                 "That is the simulation time. By the cycle model, a board would spend "
-                f"{total.seconds * 1e3:.3f} ms\n({total.cycles:,} cycles) in VTA, besides its "
+                f"{seconds * 1e3:.3f} ms\n({cycles:,} cycles) in VTA, besides its "
                 "CPU's time on the other layers."
             )
     if arguments.profile or arguments.trace is not None:
-        times = profile(instance, arguments.number * repeat)
+        table, trace = model.profile(arguments.number * repeat, arguments.trace is not None)
         if arguments.profile:
-            print(times.table())
+            print(table)
         if arguments.trace is not None:
-            write_text(arguments.trace, times.chrome_trace())
+            write_text(arguments.trace, trace)
+
+
+def _is_text(path: str) -> bool:
+    return Path(path).suffix.lower() == ".mlir"
 
 
 def _load(path: str, written: list[str]) -> Executable:
-    suffix = Path(path).suffix.lower()
-    if suffix == ".onnx":
-        raise StepwellError(
-            f"'{path}' is a model, not an archive; run `stepwell compile {path}` first"
-        )
-    if suffix != ".mlir":
-        return read_archive(path)
+    return _compile(path, written).load() if _is_text(path) else read_archive(path)
+
+
+@contextlib.contextmanager
+def _on_server(
+    arguments: argparse.Namespace, remote: "Remote", written: list[str]
+) -> Iterator[ExecutorModule]:
+    from stepwell.runtime.rpc.client import RPCSession
+
+    if flag := _simulator_flag(arguments):
+        raise StepwellError(f"{flag} is for the simulator on this machine; leave out --remote")
+    with tempfile.TemporaryDirectory(prefix="stepwell-") as folder:
+        if _is_text(path := arguments.file):
+            _compile(path, written).save(path := Path(folder, "module.tar"))
+        with RPCSession(remote) as session:
+            yield session._executor_of(path, arguments.device)
+
+
+def _compile(path: str, written: list[str]) -> "Build":
     from stepwell._building import build
     from stepwell._loading import load_model
     from stepwell.dialects.module import WEIGHTS, string_attribute
@@ -153,7 +194,7 @@ def _load(path: str, written: list[str]) -> Executable:
     module, weights = load_model(path, {})
     for output in written:
         refuse_overwriting(output, string_attribute(module, WEIGHTS))
-    return build(module, weights, Options()).load()
+    return build(module, weights, Options())
 
 
 def _print_top(scores: Array, count: int) -> None:

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from stepwell.vta import testing, top
     from stepwell.vta._build import build, build_config, lower, module_loader
     from stepwell.vta._environment import Environment, get_env
+    from stepwell.vta._remote import program_fpga, reconfig_runtime
 
 __all__ = [
     "Environment",
@@ -18,6 +19,8 @@ __all__ = [
     "get_env",
     "lower",
     "module_loader",
+    "program_fpga",
+    "reconfig_runtime",
     "testing",
     "top",
 ]
@@ -28,6 +31,8 @@ _DEFINED_IN = {
     "build_config": "_build",
     "lower": "_build",
     "module_loader": "_build",
+    "program_fpga": "_remote",
+    "reconfig_runtime": "_remote",
 }
 
 

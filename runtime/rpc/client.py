@@ -2,9 +2,12 @@
 
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from stepwell.runtime import ndarray
+from stepwell.runtime.archive import opened
+from stepwell.runtime.module import ExecutorModule
 from stepwell.runtime.rpc.arrays import RemoteDevice
 from stepwell.runtime.rpc.facts import Facts, global_function
 from stepwell.runtime.rpc.files import named_content
@@ -43,9 +46,16 @@ class RPCSession(Session):
         self._link.ask("remove", name=os.fspath(path))
 
     def load_module(self, path: PathLike) -> Any:
-        handle, manifest = self._link.ask("load", name=os.fspath(path))
+        handle, manifest = self._link.ask("load", name=os.fspath(path), as_model=False)
         kind = RemoteFunction if "arguments" in manifest else RemoteModel
         return kind(self._link, handle, manifest)
+
+    def _executor_of(self, archive: PathLike, device: str) -> ExecutorModule:
+        """Upload a model, or a function of fixed shapes to run as one, and make an instance."""
+        with opened(archive):  # so that a wrong file is not sent
+            self.upload(archive)
+        handle, manifest = self._link.ask("load", name=Path(archive).name, as_model=True)
+        return RemoteModel(self._link, handle, manifest)["default"](self.device(device))
 
     def device(self, dev_type: object, dev_id: int = 0) -> RemoteDevice:
         return RemoteDevice(ndarray.device(dev_type).kind, dev_id, link=self._link)

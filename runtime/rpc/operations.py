@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from stepwell.runtime import ndarray
-from stepwell.runtime.archive import read_manifest, read_package
+from stepwell.runtime.archive import opened, read_package
 from stepwell.runtime.executable import Executable, Instance
 from stepwell.runtime.function import Function
 from stepwell.runtime.module import LocalExecutor
@@ -138,11 +138,12 @@ class Operations:
     def read(self, array: int, offset: int) -> bytes:
         return bytes(self._bytes(array)[offset : offset + PIECE_BYTES])
 
-    @_operation(name=_text)
-    def load(self, name: str) -> object:
+    @_operation(name=_text, as_model=_of(bool))
+    def load(self, name: str, as_model: bool) -> object:
         self._files.find(name)
-        manifest = read_manifest(name)  # by its own name, so that errors show no other
-        is_function, memory = "arguments" in manifest, manifest["memory"]
+        with opened(name) as file:  # by its own name, so that errors show no other
+            manifest, is_function = file.manifest, "arguments" in file.manifest and not as_model
+            size = manifest["memory"]["workspace" if is_function else "params"]
 
         def load() -> Function | Executable:
             package = read_package(name)
@@ -150,7 +151,7 @@ class Operations:
                 return Function(package.manifest, lambda: package.library)
             return Executable(*package)
 
-        handle = self._objects.add(memory["workspace" if is_function else "params"], load)
+        handle = self._objects.add(size, load)
         return handle, {key: manifest[key] for key in _DESCRIPTION if key in manifest}
 
     def _prepared(self, function: int, args: list[Any]) -> Callable[[], None]:

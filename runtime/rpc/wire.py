@@ -120,9 +120,12 @@ class Channel:
         (size,) = _LENGTH.unpack(read_exactly(self.socket, _LENGTH.size, deadline))
         if size > self._limit:
             raise RPCError(f"a message of {size:,} bytes is over the limit of {self._limit:,}")
-        body = read_exactly(self.socket, size, deadline)
+        try:
+            body = read_exactly(self.socket, size, deadline)
+            tag = read_exactly(self.socket, TAG_BYTES if self._incoming else 0, deadline)
+        except EOFError:
+            raise ConnectionError("the peer left in the midst of a message") from None
         if self._incoming:
-            tag = read_exactly(self.socket, TAG_BYTES, deadline)
             if not hmac.compare_digest(tag, self._incoming.next(body)):
                 raise RPCError(
                     "a message failed authentication: it was damaged, forged or replayed"

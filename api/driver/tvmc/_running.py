@@ -1,18 +1,22 @@
 """Running a package."""
 
+import contextlib
 import io
 import os
 from collections.abc import Mapping
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from stepwell.runtime import ndarray
-from stepwell.runtime import profile as profiling
 from stepwell.runtime.archive import read_archive
 from stepwell.runtime.executable import Array, Instance
 from stepwell.runtime.inputs import made_up
-from stepwell.runtime.timing import BenchmarkResult, measure
+from stepwell.runtime.module import ExecutorModule, LocalExecutor
+from stepwell.runtime.rpc.address import DEFAULT_PORT
+from stepwell.runtime.rpc.client import connect
+from stepwell.runtime.timing import BenchmarkResult
 from stepwell.support.errors import ArchiveError, InputError, StepwellError, suggest
 from stepwell.support.files import PathLike, atomic_write, open_for_reading
 
@@ -59,6 +63,9 @@ def run(
     device: str = "cpu",
     *,
     hostname: str | None = None,
+    port: int | str = DEFAULT_PORT,
+    rpc_key: str | None = None,
+    tls_certificate: PathLike | None = None,
     inputs: Mapping[str, ArrayLike] | None = None,
     fill_mode: str = "random",
     repeat: int = 10,
@@ -67,25 +74,36 @@ def run(
     benchmark: bool = False,
     end_to_end: bool = False,
 ) -> TVMCResult:
-    """Run once, making up any inputs that are not given. `profile` prints each kernel's time."""
+    """Run once, making up any inputs that are not given. `profile` prints each kernel's time.
+
+    With `hostname`, it runs on that server, as `rpc.connect` would reach it.
+    """
     if not isinstance(tvmc_package, TVMCPackage):
         raise StepwellError(f"expected a TVMCPackage, not {type(tvmc_package).__name__}")
     if end_to_end:
         raise StepwellError("end_to_end is not supported; a CPU has no transfers to time")
-    if hostname is not None:
-        raise StepwellError(f"cannot run on '{hostname}'; copy the package there and run it")
+    if hostname is None and (rpc_key or tls_certificate or port != DEFAULT_PORT):
+        raise StepwellError("port, rpc_key and tls_certificate need a server's hostname")
     if not isinstance(given := {} if inputs is None else inputs, Mapping):
         raise InputError(f"inputs must map names to arrays, but is {type(inputs).__name__}")
     chosen = ndarray.require_device(ndarray.device(device))
-    executable = read_archive(tvmc_package.package_path)
-    executable.check_device(chosen)
-    instance = Instance(executable)
-    positions = set(map(executable.input_position, given))
-    missing = [tensor for k, tensor in enumerate(executable.inputs) if k not in positions]
-    for name, array in {**given, **made_up(missing, fill_mode)}.items():
-        instance.set_input(name, array)
-    instance.run()
-    outputs = {f"output_{k}": instance.output(k) for k in range(len(executable.outputs))}
-    if profile:
-        print(profiling.profile(instance, repeat).table())
-    return TVMCResult(outputs, measure(instance.run, number, repeat) if benchmark else None)
+    with contextlib.ExitStack() as stack:
+        model: ExecutorModule
+        if hostname is None:
+            executable = read_archive(tvmc_package.package_path)
+            executable.check_device(chosen)
+            model = LocalExecutor(Instance(executable))
+        else:
+            port_number = int(port) if str(port).isdecimal() else cast(int, port)
+            session = connect(hostname, port_number, rpc_key, tls_certificate=tls_certificate)
+            model = stack.enter_context(session)._executor_of(tvmc_package.package_path, device)
+        for name, array in given.items():
+            model.set_input(name, array)
+        missing = [t for k, t in enumerate(model.inputs) if t.name not in given and k not in given]
+        for name, array in made_up(missing, fill_mode).items():
+            model.set_input(name, array)
+        model.run()
+        outputs = {f"output_{k}": model.output(k).numpy() for k in range(len(model.outputs))}
+        if profile:
+            print(model.profile(repeat, trace=False)[0])
+        return TVMCResult(outputs, model.time(number, repeat) if benchmark else None)
