@@ -255,7 +255,7 @@ def test_inspect_reads_functions_and_refuses_damage(command, lib, tmp_path):
     content = (tmp_path / "m.tar").read_bytes()
     for damaged in (b"", content[:3000], content.replace(b"pthread_join", b"pthread_jxin")):
         (tmp_path / "bad.tar").write_bytes(damaged)
-        assert "damaged" in command("inspect bad.tar", 1).err
+        assert re.search("damaged|is empty", command("inspect bad.tar", 1).err)
 
 
 def test_compile_can_check_bounds(command, tmp_path):

@@ -206,20 +206,19 @@ def test_malformed_requests_leave_the_session_usable(server):
         assert decode(channel.receive(after(30))).payload == bytes(2)
 
 
-@pytest.mark.parametrize(
-    ("spoil", "message"),
-    [
-        (lambda frame: struct.pack("<I", MAX_REQUEST_BYTES + 1), "is over the limit of 4,194,304"),
-        (lambda frame: frame.replace(b"facts", b"Facts"), "failed authentication"),
-        (lambda frame: frame * 2, "failed authentication"),
-    ],
-    ids=["oversized", "changed", "replayed"],
-)
-def test_a_bad_frame_ends_its_session(server, spoil, message):
+@pytest.mark.parametrize("fault", ["oversized", "changed", "replayed"])
+def test_a_bad_frame_ends_its_session(server, fault):
     with raw_session(server) as channel:
-        channel.socket.sendall(spoil(channel.frame(encode({"op": "facts"}))))
-        while "error" not in (reply := reply_on(channel)):
-            pass
+        frame, message = channel.frame(encode({"op": "facts"})), "failed authentication"
+        if fault == "oversized":
+            frame, message = struct.pack("<I", MAX_REQUEST_BYTES + 1), "over the limit of 4,194,304"
+        elif fault == "changed":
+            frame = frame.replace(b"facts", b"Facts")
+        else:
+            channel.socket.sendall(frame)
+            assert "result" in reply_on(channel)
+        channel.socket.sendall(frame)
+        reply = reply_on(channel)
         assert message in reply["message"] and reply["final"] and is_closed(channel.socket)
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import sys
 from dataclasses import dataclass
 
 from stepwell.support.errors import StepwellError
@@ -43,4 +44,4 @@ def optional_seconds(name: str, value: object) -> float:
     """A client's own time limit, where 0 or None means that it has none."""
     if value is not None and not (isinstance(value, int | float) and value >= 0):
         raise StepwellError(f"{name} must be a number of seconds, or 0 for none, not {value!r}")
-    return math.inf if not value else float(value)
+    return math.inf if not value else min(value, sys.float_info.max)

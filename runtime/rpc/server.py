@@ -33,6 +33,11 @@ def log_to_stderr(line: str) -> None:
         sys.stderr.write(f"stepwell serve: {printable(line)}\n")
 
 
+def _stop(number: int, _: object) -> None:
+    signal.signal(number, signal.SIG_IGN)  # another would cut short the cleaning up
+    sys.exit(0)
+
+
 def _listen(host: str, port: int) -> socket.socket:
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
@@ -79,7 +84,7 @@ class Listener:
         """On the main thread. A signal to stop ends every session, and then the process."""
         for number in (signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-                signal.signal(number, lambda *_: sys.exit(0))
+                signal.signal(number, _stop)
         try:
             self._socket.settimeout(1)  # a signal that another thread takes does not wake `accept`
             while True:
@@ -156,7 +161,7 @@ class Listener:
             try:
                 reply = process.call(request, client.socket, min(after(call_seconds), end))
             except EOFError:
-                raise RPCError("the client left during a call, which was stopped") from None
+                raise RPCError("the client left during a call, or spoke out of turn") from None
             except TimeoutError:
                 raise overdue(
                     f"the call ran past its limit of {call_seconds:g} s, and was stopped"

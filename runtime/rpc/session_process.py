@@ -48,7 +48,7 @@ class SessionProcess:
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 pass_fds=[theirs.fileno()],
-                env={**environment_without_key(), "TMPDIR": folder, "OPENBLAS_NUM_THREADS": "1"},
+                env={**environment_without_key(), "TMPDIR": folder},
                 start_new_session=True,
             )
             stack.enter_context(self._process)
