@@ -6,7 +6,9 @@ import shlex
 import struct
 import warnings
 import zlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from stepwell._building import Build
 from stepwell.runtime.c import sources
@@ -29,7 +31,7 @@ class CPackage:
     path: PathLike
     name: str
     linker: Linker | None
-    """What the Makefile is to use. It is not run here."""
+    """What the Makefile is to use. It is run here only if a back end gave C."""
 
     def __post_init__(self) -> None:
         sources.check_name(self.name)
@@ -40,7 +42,8 @@ class CPackage:
 
     def write(self, built: Build) -> None:
         _refuse_unsupported(built)
-        params, identity = built.param_memory.data, _identity(built)
+        objects, params = built.objects_for(self.linker), built.param_memory.data
+        identity = _identity(built.interface, objects, params)
         # With the identity in its symbols, a library links only to the source written with it.
         prefix = f"{self.name}_{identity[:4].hex()}_"
         header = _WEIGHTS_HEADER.pack(
@@ -50,7 +53,7 @@ class CPackage:
         contents: list[list[bytes | memoryview]] = [
             [sources.header(self.name).encode()],
             [sources.implementation(self.name, constants).encode()],
-            [static_library(built.objects, prefix)],
+            [static_library(objects, prefix)],
             [header, params],
         ]
         examples = {
@@ -67,8 +70,9 @@ class CPackage:
         compiler, device = linker.compiler or "cc", ["-lvta"] if built.target.vta else []
         flags = shlex.join([*built.libraries, *linker.options, *device, "-lm", "-pthread"])
         choice = f"CC = {_for_make(compiler)}\n" if linker.compiler else ""
+        needs = "".join(f"# {' '.join(n.split())}\n" for n in built.interface.get("needs", ()))
         return (
-            f"# For {built.target.text}. Without make:\n"
+            f"{needs}# For {built.target.text}. Without make:\n"
             f"#     {compiler} -O2 -o main main.c {name}.c lib{name}.a {flags}\n"
             f"# {name}.h documents the interface, and `./main -h` the example.\n\n"
             f"{choice}CFLAGS ?= -O2\nLDLIBS = {_for_make(flags)}\n\n"
@@ -110,9 +114,9 @@ def c_package_for(
     return None
 
 
-def _identity(built: Build) -> bytes:
-    digest = hashlib.sha256(json.dumps(built.interface, sort_keys=True).encode())
-    for code in built.objects:
+def _identity(interface: Mapping[str, Any], objects: Sequence[bytes], params: memoryview) -> bytes:
+    digest = hashlib.sha256(json.dumps(interface, sort_keys=True).encode())
+    for code in objects:
         digest.update(code)
-    digest.update(built.param_memory.data)
+    digest.update(params)
     return digest.digest()

@@ -11,11 +11,12 @@ import numpy as np
 import onnx
 import pytest
 
-from stepwell import reference
+from stepwell import codegen, reference
 from stepwell._building import build
 from stepwell._c_package import CPackage
 from stepwell.driver import tvmc
 from stepwell.lowering.pipelines import Options
+from stepwell.passes.relay import external_backends
 from stepwell.relay import testing
 from stepwell.runtime.c import folder, sources
 from stepwell.runtime.driver import vta_driver
@@ -27,6 +28,7 @@ from stepwell.targets.cpus import PREREQUISITES
 from stepwell.tools import cli
 from tests import vta_harness
 from tests.harness import TARGETS, assert_match, ints, normal, run_onnxruntime, small_network
+from tests.test_codegens import negation, register_negation
 from tests.transformers import Graph
 
 pytestmark = pytest.mark.skipif(
@@ -250,6 +252,23 @@ def test_from_python_with_the_makefile(tmp_path):
     assert ctypes.CDLL(str(out / "libmodel.so")).model_input_count() == 1
     with pytest.raises(StepwellError, match="cannot read"):
         tvmc.run(package)
+
+
+@needs("make")
+def test_a_back_ends_code_and_libraries_come_along(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(external_backends, "_known", {})
+    model, inputs = register_negation(
+        lambda region: codegen.Code(negation(region, "SIGN "), link_flags=["-ldl"])
+    )
+    flags = "--target", "mine, llvm", "--cross-compiler-options=-DSIGN=-"
+    out = tmp_path / "out"
+    assert compile_to_c(model, out, *flags) == 0
+    assert "libmodel.a -ldl" in run("make", out)
+    assert_match(run_main(out, inputs.values()), run_onnxruntime(model, inputs))
+    external_backends._known.clear()
+    register_negation(lambda region: codegen.Code(objects=[b"\x7fELF\2\1"]))
+    assert compile_to_c(model, out, *flags) == 1
+    assert "not a little-endian ELF object" in capsys.readouterr().err
 
 
 def contents(path):

@@ -4,6 +4,8 @@ import struct
 from collections.abc import Iterator, Sequence, Set
 from typing import NamedTuple
 
+from stepwell.support.errors import StepwellError
+
 _SHT_SYMTAB, _STB_LOCAL, _SHN_UNDEF = 2, 0, 0
 _ARCHIVE_MAGIC, _MEMBER_HEADER_BYTES = b"!<arch>\n", 60
 
@@ -68,8 +70,13 @@ def _member(name: str, content: bytes) -> bytes:
 
 def static_library(objects: Sequence[bytes], prefix: str) -> bytes:
     """An indexed `ar` archive. Each symbol that the objects define starts with `prefix` in it."""
-    parsed, start = list(map(_Object, objects)), prefix.encode()
-    defined = [code.defined() for code in parsed]
+    try:
+        parsed, start = list(map(_Object, objects)), prefix.encode()
+        defined = [code.defined() for code in parsed]
+    except (LookupError, ValueError, struct.error):
+        raise StepwellError(
+            "cannot make a C library: a back end gave code that is not a little-endian ELF object"
+        ) from None
     names = [name for own in defined for name in own]
     ours = frozenset(names)
     members = [_member(f"{k}.o/", code.with_prefix(start, ours)) for k, code in enumerate(parsed)]
