@@ -44,6 +44,7 @@ _DOTS = {
         Dot("pmaddwd", "int16", "int16", 2),
     ],
     "aarch64": [Dot("sdot", "int8", "int8", 4, frozenset({"dotprod"}))],
+    "armv7": [Dot("vmlal", "int16", "int16", 1)],
 }
 PORTABLE = Dot(None, "int16", "int16", 1)
 INSTRUCTIONS = {dot.instruction: dot for dots in _DOTS.values() for dot in dots}

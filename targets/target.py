@@ -75,11 +75,11 @@ class CpuTarget:
         """How many are left for a product's accumulators and weights.
 
         One holds the broadcast input, and without a multiply-add another holds the product. On
-        AArch64, LLVM loads inputs ahead, and with fewer than three for them it shuffles the sums.
+        ARM, LLVM loads inputs ahead, and spills unless it has two more for that.
         """
         if self.architecture == "x86_64":
             return self.vector_registers - (1 if "fma" in self.features else 2)
-        return self.vector_registers - (3 if self.architecture == "aarch64" else 1)
+        return self.vector_registers - (1 if self.architecture == "riscv64" else 3)
 
     @property
     def spills_when_unrolled(self) -> bool:

@@ -321,6 +321,7 @@ def test_code_packed_for_one_target_is_right_or_refused_on_another():
         (X86 + "alderlake", None, r"\{vex\}\s+vpdpbusd.*ymm", 10),
         (ARM + "neoverse-n1", None, r"sdot\s+v\d+\.4s", 24),
         (ARM + "cortex-a72", None, r"smlal2?\s+v\d+\.4s", 24),
+        ("llvm -mtriple=armv7l-linux-gnueabihf", None, r"vmlal.s16\s+q", 8),
     ],
 )
 def test_the_inner_loop_keeps_full_vectors_in_registers(target, limit, instruction, sums):
@@ -328,7 +329,7 @@ def test_the_inner_loop_keeps_full_vectors_in_registers(target, limit, instructi
     (native,) = (op for op in module.ops if isinstance(op, tir.LlvmOp))
     blocks = re.split(r"\n\.LBB\w+:", assembly(native.text.data, parse_target(target)))
     loop = max(blocks, key=lambda block: len(re.findall(instruction, block)))
-    loop = re.split(r"\n\s+(?:j[a-z]+|b\.[a-z]+|cbn?z)\s", loop)[0]
+    loop = re.split(r"\n\s+(?:j[a-z]+|b\.[a-z]+|bne|cbn?z)\s", loop)[0]
     assert len(re.findall(instruction, loop)) >= sums
     assert not re.search(r"%rsp|\[sp", loop), loop
     assert limit == 64 or "pmaddubsw" not in loop

@@ -3,24 +3,25 @@
 from collections.abc import Sequence
 
 from llvmlite import ir
-from xdsl.dialects.builtin import ModuleOp
 
 from stepwell.dialects import tir
 from stepwell.dialects.locations import describe
-from stepwell.dialects.module import ancestors, target_of
 from stepwell.lowering.llvm.values import INT32, broadcast, call_external, constant
 from stepwell.support.errors import TargetError
 from stepwell.targets.dots import dots_of, instruction_lanes
+from stepwell.targets.target import CpuTarget
 
 _PMADDWD = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}
 _PMADDUBSW = {4: "ssse3.pmadd.ub.sw.128", 8: "avx2.pmadd.ub.sw", 16: "avx512.pmaddubs.w.512"}
 
 
 def emit_dot(builder: ir.IRBuilder, op: tir.DotOp, operands: Sequence[ir.Value]) -> ir.Value:
-    _check_target(op)
+    _check_target(op, builder.module.target)
     (sums, data, weights), width = operands, op.width.data
     group = data.type.count
-    repeated = broadcast(builder, builder.bitcast(data, INT32), width)
+    repeated = broadcast(
+        builder, builder.bitcast(data, ir.IntType(group * data.type.element.width)), width
+    )
     data = builder.bitcast(repeated, ir.VectorType(data.type.element, width * group))
     parts = [
         _issue(
@@ -38,9 +39,8 @@ def emit_dot(builder: ir.IRBuilder, op: tir.DotOp, operands: Sequence[ir.Value])
     return parts[0]
 
 
-def _check_target(op: tir.DotOp) -> None:
+def _check_target(op: tir.DotOp, target: CpuTarget) -> None:
     """LLVM aborts on an instruction that the target lacks."""
-    target = target_of(next(parent for parent in ancestors(op) if isinstance(parent, ModuleOp)))
     known = any(dot.instruction == op.instruction.data for dot in dots_of(target))
     if not known or op.width.data > instruction_lanes(target):
         raise TargetError(
@@ -62,6 +62,9 @@ def _issue(
     if instruction == "sdot":
         name = "llvm.aarch64.neon.sdot.v4i32.v16i8"
         return call_external(builder, name, sums.type, [sums, data, weights])
+    if instruction == "vmlal":
+        name = "llvm.arm.neon.vmulls.v4i32"
+        return builder.add(sums, call_external(builder, name, sums.type, [data, weights]))
     if instruction in ("vpdpbusd", "vpdpwssd"):  # AVX-VNNI shares these names
         name = f"llvm.x86.avx512.{instruction}.{32 * width}"
         return call_external(builder, name, sums.type, [sums, data, weights])

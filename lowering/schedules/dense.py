@@ -32,11 +32,14 @@ _MOST_UNROLLED_ACCUMULATORS = 12
 _TERMS_PER_STEP = (8, 4)
 
 
-def _schedule_terms(product: Stage, tile: RegisterTile, *, prefetch: bool) -> None:
+def _schedule_terms(
+    product: Stage, tile: RegisterTile, target: CpuTarget, *, prefetch: bool
+) -> None:
     (terms,) = product.reduced
     if count := next((n for n in _TERMS_PER_STEP if terms.extent % n == 0), None):
         steps, within = product.split(terms, count)
-        if choose_flag("unroll", tile.rows * tile.vectors <= _MOST_UNROLLED_ACCUMULATORS):
+        small = tile.rows * tile.vectors <= _MOST_UNROLLED_ACCUMULATORS
+        if choose_flag("unroll", small and not target.spills_when_unrolled):
             product.unroll(within)
         if choose_flag("prefetch", prefetch):
             product.prefetch(product.op.reads[-1].tensor, steps, tile.vectors * steps.size)
@@ -71,7 +74,7 @@ def schedule_dense(kernel: func.FuncOp, schedule: te.ScheduleOp, target: CpuTarg
     tasks = output.fuse([bands, panels] if whole else [bands, panels, band_tiles])
     parallelize(output, [tasks], work_of(product), target)
     product.compute_at(band_tiles if whole else tasks)
-    _schedule_terms(product, tile, prefetch=whole and band_tiles.size > 1)
+    _schedule_terms(product, tile, target, prefetch=whole and band_tiles.size > 1)
     product.make_innermost(*product.spatial)
     product.unroll(*product.spatial[:-1])
     product.vectorize(product.spatial[-1])
