@@ -280,6 +280,14 @@ def test_a_server_needs_only_numpy(folder, model, expected, tmp_path):
     assert {path.name for path in tmp_path.iterdir()} == {"site", "tmp", "log", "llvmlite"}
 
 
+def test_a_model_is_saved_with_no_linker(remote, model, expected, tmp_path, monkeypatch):
+    monkeypatch.setenv("CC", "no-such-compiler")
+    model[1].save(path := tmp_path / "whole.o")
+    m = graph_executor.create(model[0], loaded(remote, path), remote.cpu())
+    m.run(data=DATA, **model[2])
+    assert_match([m.get_output(0).numpy()], expected)
+
+
 @needs_cc
 def test_a_linker_takes_a_saved_object(folder, model, function, tmp_path):
     code = (folder / "graphlib.o").read_bytes()

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -14,14 +13,13 @@ from stepwell._exporting import LinkFunction, export_linker
 from stepwell._ir_module import IRModule
 from stepwell._relay_function import Function
 from stepwell._sources import Snapshots
-from stepwell.lowering.llvm.codegen import object_code
-from stepwell.lowering.llvm.emit import native_op
 from stepwell.passes.relay.quantize.errors import LayerError
+from stepwell.relay._one_object import one_object
 from stepwell.relay._qconfig import build_options
 from stepwell.runtime.archive import Code, write_archive
 from stepwell.runtime.module import ModelLibrary, graph_json
 from stepwell.runtime.ndarray import NDArray
-from stepwell.support.errors import InternalError, StepwellError
+from stepwell.support.errors import StepwellError
 from stepwell.support.files import PathLike, write_text
 from stepwell.target import Target
 
@@ -77,26 +75,10 @@ class BuiltModel(ModelLibrary):
         if fmt not in ("o", "obj"):
             write_text(file_name, self.get_source(fmt or "?"))
             return
-        interface, code = self._one_object
+        interface, code = one_object(self._built, self._levels)
         write_archive(
             file_name, interface, Code([code], False), self._built.params, as_library=True
         )
-
-    @functools.cached_property
-    def _one_object(self) -> tuple[dict[str, Any], bytes]:
-        """Kernels that were compiled apart are compiled again, since joining needs a linker."""
-        built = self._built
-        if built.libraries:
-            raise StepwellError(
-                "a model with a back end's code is not one object file; use export_library"
-            )
-        if len(built.objects) == 1:
-            return built.interface, built.objects[0]
-        native = native_op(self._levels.native())
-        whole = json.loads(native.interface.data)
-        if whole["params"] != built.interface["params"]:
-            raise InternalError("compiling the model whole moved its parameters")
-        return built.interface | whole, object_code(native.text.data, built.target)
 
     def export_library(
         self,

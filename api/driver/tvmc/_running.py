@@ -99,7 +99,8 @@ def run(
             model = stack.enter_context(session)._executor_of(tvmc_package.package_path, device)
         for name, array in given.items():
             model.set_input(name, array)
-        missing = [t for k, t in enumerate(model.inputs) if t.name not in given and k not in given]
+        keys = set[object](given)
+        missing = [t for k, t in enumerate(model.inputs) if keys.isdisjoint((k, t.name))]
         for name, array in made_up(missing, fill_mode).items():
             model.set_input(name, array)
         model.run()
