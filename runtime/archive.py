@@ -72,18 +72,21 @@ def write_archive(
     params: Mapping[str, Array],
     *,
     as_library: bool = False,
+    head: bytes | None = None,
 ) -> None:
     """With `as_library`, the file is the first piece of code itself, with the archive after it.
 
-    Linkers and loaders pass over the archive.
+    Or it is `head`, which is for a linker and is never loaded. Linkers pass over the archive.
     """
     files, pieces = dict(zip(code.names, code.files, strict=True)), param_file.pieces_of(params)
     manifest = {"format": ARCHIVE_FORMAT, **interface}
     manifest["files"] = {name: _digest(content) for name, content in files.items()}
     manifest["files"][PARAMS] = param_file.checksum(pieces)
+    if head is not None:
+        manifest["head"] = _digest(head)
     manifest["sha256"] = _own_digest(manifest)
     with atomic_write(path) as stream:
-        start = stream.write(code.files[0] if as_library else b"")
+        start = stream.write((head or code.files[0]) if as_library else b"")
         for name, content in {MANIFEST: json.dumps(manifest, indent=1).encode(), **files}.items():
             _write_member(stream, name, [memoryview(content)])
         _write_member(stream, PARAMS, pieces)
@@ -143,8 +146,9 @@ def opened(path: PathLike) -> Iterator[Opened]:
 
         def read() -> tuple[Code, Array]:
             code = _read_code(tar, manifest)
-            if native and os.pread(stream.fileno(), start, 0) != code.files[0]:
-                raise _Damaged("its code does not match its checksum")
+            if native:
+                expected = manifest.get("head") or _digest(code.files[0])
+                _check("its code", _digest(os.pread(stream.fileno(), start, 0)), expected)
             return code, _read_params(tar, manifest)
 
         try:

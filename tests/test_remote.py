@@ -4,7 +4,6 @@ import json
 import pickle
 import re
 import shutil
-import subprocess
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -18,14 +17,15 @@ from stepwell import nd, relay, rpc, te, vta
 from stepwell.contrib import cc, debug_executor, graph_executor
 from stepwell.driver import tvmc
 from stepwell.runtime import archive, load_module, save_param_dict
+from stepwell.runtime.executable import Executable
+from stepwell.runtime.library import load_shared_library
 from stepwell.runtime.rpc.address import parse_address
 from stepwell.runtime.rpc.keys import KEY_VARIABLE
 from stepwell.runtime.rpc.limits import PIECE_BYTES
 from stepwell.runtime.rpc.link import Remote
-from stepwell.runtime.symbols import imported_symbols
 from stepwell.support import host
 from stepwell.tools import cli
-from tests.harness import assert_match, normal, run_onnxruntime, small_network
+from tests.harness import assert_match, normal, run_executable, run_onnxruntime, small_network
 from tests.remote_harness import connect, serve
 
 DATA = normal(1, 3, 12, 12)
@@ -289,15 +289,11 @@ def test_a_model_is_saved_with_no_linker(remote, model, expected, tmp_path, monk
 
 
 @needs_cc
-def test_a_linker_takes_a_saved_object(folder, model, function, tmp_path):
-    code = (folder / "graphlib.o").read_bytes()
-    assert not [name for name in imported_symbols(code) if name.startswith("kernel")]
-    (source := tmp_path / "main.c").write_text(
-        "void *stepwell_pool_create(); int stepwell_run();\n"
-        "int main(int argc, char **argv) { return argc > 1 ? stepwell_run() : 0; }"
-    )
-    command = ["cc", source, folder / "graphlib.o", "-o", tmp_path / "main", "-lm", "-pthread"]
-    subprocess.run(command, check=True)
+def test_a_linker_takes_a_saved_object(folder, model, expected, function, tmp_path):
+    cc.create_shared(linked := tmp_path / "linked.so", [folder / "graphlib.o"])
+    package = archive.read_package(folder / "graphlib.o")
+    executable = Executable(*package._replace(library=load_shared_library(linked.read_bytes())))
+    assert_match(run_executable(executable, [DATA]), expected)
     cc.create_shared(library := tmp_path / "f.so", [folder / "f.o"])
     load_module(library)(x := normal(5), 2, y := np.empty(5, "float32"))
     np.testing.assert_array_equal(y, x * 2)
@@ -313,7 +309,7 @@ def test_damaged_native_code_is_refused(name, remote, folder, model, function, m
     def flipped(position):
         return whole[:position] + bytes([whole[position] ^ 1]) + whole[position + 1 :]
 
-    copy = whole.index(whole[:64], start)
+    copy = whole.index(b"\0" + whole[:4], start)
     places = (0, 100, start // 2, start - 1, start + 600, copy + 100, len(whole) - 1)
     cuts = (3, start // 2, start - 70, start + 600, len(whole) - 1)
     for content in (*map(flipped, places), *(whole[:size] for size in cuts)):

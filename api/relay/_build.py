@@ -14,9 +14,8 @@ from stepwell._ir_module import IRModule
 from stepwell._relay_function import Function
 from stepwell._sources import Snapshots
 from stepwell.passes.relay.quantize.errors import LayerError
-from stepwell.relay._one_object import one_object
+from stepwell.relay._one_object import save_object
 from stepwell.relay._qconfig import build_options
-from stepwell.runtime.archive import Code, write_archive
 from stepwell.runtime.module import ModelLibrary, graph_json
 from stepwell.runtime.ndarray import NDArray
 from stepwell.support.errors import StepwellError
@@ -72,13 +71,10 @@ class BuiltModel(ModelLibrary):
         """
         if (fmt := fmt or Path(file_name).suffix[1:]) in ("tar", "so", "dylib"):
             raise StepwellError(f"save cannot write '{file_name}'; use export_library")
-        if fmt not in ("o", "obj"):
+        if fmt in ("o", "obj"):
+            save_object(file_name, self._built, self._levels)
+        else:
             write_text(file_name, self.get_source(fmt or "?"))
-            return
-        interface, code = one_object(self._built, self._levels)
-        write_archive(
-            file_name, interface, Code([code], False), self._built.params, as_library=True
-        )
 
     def export_library(
         self,

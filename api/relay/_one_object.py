@@ -10,23 +10,35 @@ from stepwell._building import Build
 from stepwell._sources import Snapshots
 from stepwell.lowering.llvm.codegen import object_code
 from stepwell.lowering.llvm.emit import native_op
+from stepwell.runtime.archive import Code, write_archive
 from stepwell.support.errors import InternalError, StepwellError
+from stepwell.support.files import PathLike
 from stepwell.support.linker import Linker
 
 
-def one_object(built: Build, levels: Snapshots) -> tuple[dict[str, Any], bytes]:
-    """Its interface and code. With no linker to join the kernels, they are compiled together."""
+def save_object(path: PathLike, built: Build, levels: Snapshots) -> None:
+    """The object is followed by an archive, whose code is what Stepwell loads.
+
+    That holds the kernels' own objects, because LLVM's JIT linker gives wrong results for one that
+    `ld -r` has joined.
+    """
     if built.external is not None:
         raise StepwellError(
             "a model with a back end's code is not one object file; use export_library"
         )
-    if code := built.objects[0] if len(built.objects) == 1 else _joined(built):
-        return built.interface, code
+    interface, objects, joined = built.interface, built.objects, None
+    if len(objects) > 1 and (joined := _joined(built)) is None:
+        interface, objects = _compiled_whole(built, levels)
+    write_archive(path, interface, Code(objects, False), built.params, as_library=True, head=joined)
+
+
+def _compiled_whole(built: Build, levels: Snapshots) -> tuple[dict[str, Any], list[bytes]]:
+    """Slow, but it needs no linker."""
     native = native_op(levels.native())
     whole = json.loads(native.interface.data)
     if whole["params"] != built.interface["params"]:
         raise InternalError("compiling the model whole moved its parameters")
-    return built.interface | whole, object_code(native.text.data, built.target)
+    return built.interface | whole, [object_code(native.text.data, built.target)]
 
 
 def _joined(built: Build) -> bytes | None:
