@@ -8,7 +8,7 @@ from stepwell.contrib import utils
 from stepwell.vta.testing import simulator
 
 
-def main() -> None:
+def vector_add() -> tuple[te.Schedule, list[te.Tensor]]:
     env = vta.get_env()
 
     # The last two axes of every tensor are one element of an SRAM.
@@ -26,6 +26,11 @@ def main() -> None:
     for copy in (a_buf, b_buf, c):
         s[copy].pragma(s[copy].op.axis[0], env.dma_copy)
     s[c_buf].pragma(c_buf.op.axis[0], env.alu)
+    return s, [a, b, c]
+
+
+def main() -> None:
+    env, (s, (a, b, c)) = vta.get_env(), vector_add()
     print(vta.lower(s, [a, b, c], simple_mode=True))
 
     # The object calls VTA's C API. Loading it links it to the simulator.
@@ -35,8 +40,8 @@ def main() -> None:
     remote.upload(temp.relpath("vadd.o"))
     add, device = remote.load_module("vadd.o"), remote.ext_dev(0)
 
-    x, y = np.random.default_rng(0).integers(-128, 128, (2, *shape)).astype(a.dtype)
-    total = stepwell.nd.empty(shape, c.dtype, device)
+    x, y = np.random.default_rng(0).integers(-128, 128, (2, *a.shape)).astype(a.dtype)
+    total = stepwell.nd.empty(c.shape, c.dtype, device)
     simulator.clear_stats()
     add(stepwell.nd.array(x, device), stepwell.nd.array(y, device), total)
     np.testing.assert_equal(total.numpy(), (x + y).astype(c.dtype))

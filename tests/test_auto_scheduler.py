@@ -361,7 +361,7 @@ def test_a_workload_is_registered_by_name():
         (lambda a: a.TuningOptions(measure_callbacks=[print]), "auto_scheduler.RecordToFile"),
         (lambda a: a.LocalBuilder(build_func="ndk"), "build_func is not supported"),
         (lambda a: a.LocalRunner(repeat=0), "at least 1"),
-        (lambda a: a.RPCRunner("pi", "localhost", 9190), "there is no RPC tracker"),
+        (lambda a: a.RPCRunner("pi", "", 9190), "there is no RPC tracker"),
         (lambda a: a.XGBModel(model_file="m.bin"), "trained anew"),
         (lambda a: a.SketchPolicy(None, params={"eps_greedy": 1}), "params is not supported"),
         (lambda a: a.TaskScheduler([]), "at least one task"),

@@ -218,7 +218,7 @@ def test_a_bad_definition_names_its_line(define, message):
         (lambda t: relay.op.get("nn.conv2"), "mean 'nn.conv2d'"),
         (
             lambda t: GATuner(t).tune(1, autotvm.measure_option("local", autotvm.RPCRunner("pi"))),
-            "no RPC server",
+            "no RPC tracker",
         ),
     ],
 )

@@ -10,6 +10,7 @@ import time
 from stepwell.support.files import refuse_overwriting
 from stepwell.tools.console import parse_input_shapes
 from stepwell.tools.options import add_model_arguments, model_options_from, with_quantization
+from stepwell.tools.remote import add_remote_arguments, remote_from
 
 SUMMARY = "search for faster schedules of a model's kernels, and record them"
 
@@ -47,6 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--timeout", type=float, default=10, help="seconds a build or run (default: %(default)s)")
     add("--parallel", type=int, metavar="N", help="builds at a time (default: all cores)")
     add("--cluster", metavar="ADDRESS", help="a Dask scheduler, whose workers build and time")
+    add_remote_arguments(parser)
 
 
 def execute(arguments: argparse.Namespace) -> None:
@@ -73,6 +75,7 @@ def execute(arguments: argparse.Namespace) -> None:
         ),
         parallel=arguments.parallel,
         cluster=arguments.cluster,
+        remote=remote_from(arguments),
         started=started,
     )
     options = model_options_from(arguments)

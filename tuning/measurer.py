@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any, Self, TypeVar
 
 from stepwell.runtime.machine import check_can_run
+from stepwell.runtime.rpc.link import Remote
 from stepwell.runtime.trials.arguments import information
 from stepwell.runtime.trials.kernels import Candidate, Code, Expected, RunOnVta, RunReference, Time
 from stepwell.runtime.trials.rounds import Timing
@@ -19,6 +20,7 @@ from stepwell.targets.records import Workload
 from stepwell.targets.target import CpuTarget
 from stepwell.tuning.isolation import Failure, Role, end_workers, run_isolated
 from stepwell.tuning.programs import Program
+from stepwell.tuning.remote import Device
 from stepwell.tuning.tasks import Task
 
 Result = TypeVar("Result")
@@ -35,6 +37,7 @@ class Measurer:
     """Use it in a `with` block. By default, its executors are threads on this machine.
 
     Any `concurrent.futures.Executor` will do: each job starts a worker process of its own there.
+    With `remote`, candidates are built here, and checked and timed by that server.
     """
 
     def __init__(
@@ -45,12 +48,14 @@ class Measurer:
         builders: Executor | None = None,
         runners: Executor | None = None,
         build_timeout: float | None = None,
+        remote: Remote | None = None,
     ) -> None:
         if parallel is not None and parallel < 1:
             raise StepwellError(f"at least 1 build must run at a time, not {parallel}")
         self.timing, self.parallel = timing or Timing(), parallel or usable_cores()
         self._build_timeout, self._is_local = build_timeout or self.timing.timeout, runners is None
         self._exits, self._pending = contextlib.ExitStack(), set[Future[Any]]()
+        self._device = None if remote is None else self._exits.enter_context(Device(remote))
         self._builders = builders or self._exits.enter_context(ThreadPoolExecutor(self.parallel))
         self._runners = runners or self._exits.enter_context(ThreadPoolExecutor(1))
         self._codes: dict[str, Code | Failure] = {}
@@ -72,20 +77,26 @@ class Measurer:
 
     def check_target(self, target: CpuTarget) -> None:
         """Timings mean nothing, or cannot be taken, on another kind of machine."""
-        if not self._is_local:
+        if self._device is not None:
+            self._device.check_target(target)
+        if self._device is not None or not self._is_local:
             return
         try:
             check_can_run({**vars(target), "features": sorted(target.features)})
         except TargetError:
             raise TargetError(
                 f"this machine cannot run code for '{target.text}', so it cannot time it; tune on "
-                "a machine of that kind, or on a cluster that has one"
+                "a machine of that kind, on a cluster that has one, or with --remote"
             ) from None
 
     def _submit(self, job: Callable[[], Result], role: Role, timeout: float) -> "Future[Any]":
         executor = self._runners if role is Role.TIMING else self._builders
         self._pending = {future for future in self._pending if not future.done()}
-        self._pending.add(future := executor.submit(run_isolated, job, role, timeout))
+        if role is Role.TIMING and self._device is not None:
+            future = executor.submit(self._device.run, job, timeout)
+        else:
+            future = executor.submit(run_isolated, job, role, timeout)
+        self._pending.add(future)
         return future
 
     def run(self, job: Callable[[], Result], timeout: float) -> Result | Failure:
@@ -152,9 +163,11 @@ class Measurer:
                 yield position, Outcome(error=f"building: {code.reason}")
                 continue
             candidate = Candidate(code, program.winograd)
-            if task.target.vta is not None:  # cycles do not depend on what else is running
+            if task.target.vta is not None:
                 on_vta = RunOnVta(candidate, opponent, expected, timing)
-                future = self._submit(on_vta, Role.BUILDING, timeout)
+                # The simulator's cycles do not depend on what else is running.
+                role = Role.BUILDING if self._device is None else Role.TIMING
+                future = self._submit(on_vta, role, timeout)
             else:
                 cold = tuple(task.weight_positions), task.model_bytes
                 job = Time(

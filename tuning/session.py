@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from stepwell.dialects.module import target_of
+from stepwell.runtime.rpc.link import Remote
 from stepwell.runtime.trials.models import WHOLE
 from stepwell.runtime.trials.rounds import Timing
 from stepwell.support.errors import StepwellError, StepwellWarning
@@ -47,6 +48,7 @@ class Settings:
     timing: Timing = field(default_factory=Timing)
     parallel: int | None = None
     cluster: str | None = None
+    remote: Remote | None = None
     started: float = field(default_factory=time.monotonic)
 
     def __post_init__(self) -> None:
@@ -57,6 +59,8 @@ class Settings:
                 )
         if self.time_budget is not None and not self.time_budget > 0:
             raise StepwellError(f"the time budget must be above 0, not {self.time_budget:g}")
+        if self.cluster is not None and self.remote is not None:
+            raise StepwellError("candidates are timed on a cluster or on a remote device, not both")
         if not self.only_lists:
             for path in filter(None, (self.output, self.plot)):
                 check_writable(path)
@@ -88,9 +92,10 @@ def _chosen(text: str, count: int) -> list[int]:
 @contextlib.contextmanager
 def _measuring(settings: Settings, target: CpuTarget) -> Iterator[Measurer]:
     if settings.cluster is None:
-        with Measurer(settings.timing, settings.parallel) as measurer:
+        with Measurer(settings.timing, settings.parallel, remote=settings.remote) as measurer:
             measurer.check_target(target)
-            if target.vta is None and target.cpu != (own := parse_target("llvm").cpu):
+            is_timed_here = target.vta is None and settings.remote is None
+            if is_timed_here and target.cpu != (own := parse_target("llvm").cpu):
                 message = f"the code is for {target.cpu}, but is timed on this machine's {own}"
                 warnings.warn(message, StepwellWarning, stacklevel=3)
             yield measurer

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from stepwell.auto_scheduler._arguments import instance, instances, refuse, whole_number
+from stepwell.runtime.rpc.link import Remote
 from stepwell.runtime.trials.rounds import Timing
 from stepwell.support.errors import StepwellError
 from stepwell.support.files import PathLike
 from stepwell.tuning.measurer import Measurer
+from stepwell.tuning.remote import required_remote
 
 
 class LocalBuilder:
@@ -21,6 +23,8 @@ class LocalBuilder:
 
 
 class LocalRunner:
+    _remote: Remote | None = None
+
     def __init__(
         self,
         timeout: float = Timing.timeout,
@@ -40,12 +44,22 @@ class LocalRunner:
         self.enable_cpu_cache_flush = enable_cpu_cache_flush
 
 
-class RPCRunner:
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        raise StepwellError(
-            "there is no RPC tracker; run the script on the machine itself with LocalRunner, or "
-            "use `stepwell tune --enable-autoscheduler --cluster ADDRESS`"
-        )
+class RPCRunner(LocalRunner):
+    """Checks and times candidates through `stepwell serve` at `host`, whose key is `key`."""
+
+    def __init__(
+        self,
+        key: str | None,
+        host: str,
+        port: int,
+        priority: int = 1,
+        n_parallel: int = 1,
+        *args: Any,
+        tls_certificate: PathLike | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(*args, **kwargs)
+        self._remote = required_remote(host, port, key, tls_certificate)
 
 
 class RecordToFile:
@@ -93,7 +107,9 @@ class TuningOptions:
         self.measure_callbacks = instances("measure_callbacks", measure_callbacks, RecordToFile)
 
     def _measurer(self) -> Measurer:
-        builder = self.builder
-        measurer = _Rounds(self.runner._timing, builder.n_parallel, build_timeout=builder.timeout)
+        builder, runner = self.builder, self.runner
+        measurer = _Rounds(
+            runner._timing, builder.n_parallel, build_timeout=builder.timeout, remote=runner._remote
+        )
         measurer.longest = self.num_measures_per_round
         return measurer

@@ -7,9 +7,12 @@ from typing import Any
 from stepwell.autotvm._task import Task
 from stepwell.autotvm._trials import MeasureErrorNo, MeasureInput, MeasureResult
 from stepwell.dialects.module import entry_of
+from stepwell.runtime.rpc.link import Remote
 from stepwell.runtime.trials.rounds import Timing
 from stepwell.support.errors import StepwellError
+from stepwell.support.files import PathLike
 from stepwell.tuning.measurer import Measurer
+from stepwell.tuning.remote import required_remote
 
 __all__ = [
     "LocalBuilder",
@@ -22,6 +25,7 @@ __all__ = [
 ]
 
 _BEYOND_ANY_CACHE = 1 << 30
+_SIMULATOR = "sim"
 
 
 def _checked(executor: Executor | None) -> Executor | None:
@@ -56,6 +60,8 @@ class LocalBuilder:
 class LocalRunner:
     """Checks and times one candidate at a time: here, or wherever `executor` runs its jobs."""
 
+    _remote: Remote | None = None
+
     def __init__(
         self,
         timeout: float = 10,
@@ -84,29 +90,35 @@ class LocalRunner:
 
 
 class RPCRunner(LocalRunner):
-    """Stands in for a VTA board, with the simulator. It connects to nothing."""
+    """Checks and times candidates through `stepwell serve` at `host`, whose key is `key`.
+
+    With no host, or with the key "sim", it stands for VTA's simulator on this machine.
+    """
 
     def __init__(
         self,
-        key: str,
+        key: str | None,
         host: str | None = None,
         port: int | None = None,
         priority: int = 1,
         timeout: float = 10,
         n_parallel: int | None = None,
         *args: Any,
+        tls_certificate: PathLike | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(timeout, *args, **kwargs)
         self.key = key
+        if host and key != _SIMULATOR:
+            self._remote = required_remote(host, port, key, tls_certificate)
 
     def _prepare(self, task: Task) -> None:
-        if task._task.target.vta is None:
+        if self._remote is None and task._task.target.vta is None:
             raise StepwellError(
-                f"RPCRunner cannot reach '{self.key}', since Stepwell has no RPC server, and "
-                "serves only for VTA's simulator; use LocalRunner, with an `executor` for other "
-                "machines"
+                f"there is no RPC tracker to find '{self.key}'; give the key, host and port of "
+                "`stepwell serve` on the device, or use LocalRunner"
             )
+        super()._prepare(task)
 
 
 def measure_option(builder: LocalBuilder | str, runner: LocalRunner | str) -> dict[str, Any]:
@@ -138,4 +150,5 @@ def measurer_for(task: Task, option: object) -> Measurer:
         builders=builder.executor,
         runners=runner.executor,
         build_timeout=builder.timeout,
+        remote=runner._remote,
     )

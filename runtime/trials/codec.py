@@ -6,6 +6,7 @@ The bytes are a line of JSON, and then the content of each array and file that i
 import dataclasses
 import json
 import math
+import signal
 from typing import Any
 
 import numpy as np
@@ -82,3 +83,15 @@ def decode(data: bytes) -> Any:
         return value(root)
     except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
         raise StepwellError("a trial is malformed") from None
+
+
+def perform(data: bytes, seconds: float) -> bytes:
+    """Run an encoded job. If it takes over `seconds`, SIGALRM ends this process."""
+    if not isinstance(job := decode(data), JOBS):
+        raise StepwellError("a trial is malformed")
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        return encode(job())
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)

@@ -8,17 +8,14 @@ import time
 from typing import TYPE_CHECKING
 
 from stepwell.driver.tvmc._compiling import TVMCModel, refuse_unsupported
+from stepwell.runtime.rpc.address import DEFAULT_PORT
 from stepwell.support.errors import StepwellError
 from stepwell.support.files import PathLike, refuse_overwriting
 
 if TYPE_CHECKING:
     from stepwell.target import Target
 
-_NO_TRACKER = "there is no RPC tracker; pass a Dask scheduler's address as `cluster`"
 _UNSUPPORTED = {
-    "rpc_key": _NO_TRACKER,
-    "hostname": _NO_TRACKER,
-    "port": _NO_TRACKER,
     "desired_layout": "relay-pack-layouts chooses layouts, so leave it out",
     "hardware_params": "they come from the target, as in 'llvm -num-cores=4'",
 }
@@ -44,17 +41,23 @@ def tune(
     parallel: int | None = None,
     cluster: str | None = None,
     plot: PathLike | None = None,
+    hostname: str | None = None,
+    port: int = DEFAULT_PORT,
+    rpc_key: str | None = None,
+    tls_certificate: PathLike | None = None,
     **unsupported: object,
 ) -> str:
     """As `stepwell tune`. Returns the path of the records.
 
     With no `tuning_records` they last as long as the model, and `compile` applies them unasked.
+    With `hostname`, candidates are timed by the server there, whose key is `rpc_key`.
     """
     started = time.monotonic()
     from stepwell._tuning import fused_model, tunable_model
     from stepwell.runtime.trials.rounds import Timing
     from stepwell.target import Target
     from stepwell.tuning import session
+    from stepwell.tuning.remote import required_remote
 
     refuse_unsupported("tune", unsupported, _UNSUPPORTED)
     if not isinstance(tvmc_model, TVMCModel):
@@ -67,6 +70,9 @@ def tune(
     for path in (tuning_records, plot):
         refuse_overwriting(path, tvmc_model._source)
     shortest = Timing.min_repeat_ms if min_repeat_ms is None else min_repeat_ms
+    remote = None
+    if hostname or rpc_key or tls_certificate:
+        remote = required_remote(hostname, port, rpc_key, tls_certificate)
     settings = session.Settings(
         output=tuning_records,
         prior=prior_records,
@@ -80,6 +86,7 @@ def tune(
         timing=Timing(number, repeat, shortest, timeout),
         parallel=parallel,
         cluster=cluster,
+        remote=remote,
         started=started,
     )
     fused = fused_model(tvmc_model._current_module(), None, Target(target, target_host))

@@ -1,0 +1,91 @@
+"""Running trials on a device, through the server there."""
+
+import os
+import signal
+import warnings
+from collections.abc import Callable
+from typing import Self, TypeVar
+
+from stepwell.runtime.rpc.address import DEFAULT_PORT
+from stepwell.runtime.rpc.client import RPCSession
+from stepwell.runtime.rpc.errors import RPCError, SessionCrashError, SessionTimeoutError
+from stepwell.runtime.rpc.keys import client_key
+from stepwell.runtime.rpc.link import Remote
+from stepwell.runtime.trials.codec import decode, encode
+from stepwell.support.errors import StepwellError, StepwellWarning, TargetError
+from stepwell.support.files import PathLike
+from stepwell.targets.target import CpuTarget
+from stepwell.tuning.isolation import Failure
+
+Result = TypeVar("Result")
+_FILE = "trial"
+
+
+def required_remote(
+    host: str | None, port: int | None, key: str | None, tls_certificate: PathLike | None
+) -> Remote:
+    """From the arguments that TVM's scripts give for a tracker."""
+    if not host:
+        raise StepwellError(
+            "there is no RPC tracker to find a device by its key; give the host and port of "
+            "`stepwell serve` on the device"
+        )
+    certificate = None if tls_certificate is None else os.fspath(tls_certificate)
+    return Remote(host, port or DEFAULT_PORT, client_key(key), certificate)
+
+
+class Device:
+    """Use it in a `with` block. A job that crashes or hangs costs only its session.
+
+    A lost connection is an error and not a failed trial, which the records would hold against it.
+    """
+
+    def __init__(self, remote: Remote) -> None:
+        self._remote = remote
+        self._session: RPCSession | None = RPCSession(remote)
+        self._facts, self._has_warned = self._session.facts(), False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._session is not None:
+            self._session.close()
+
+    def check_target(self, target: CpuTarget) -> None:
+        facts, where = self._facts, f"the device at {self._remote}"
+        if (facts.architecture, facts.system) != (target.architecture, target.system):
+            raise TargetError(
+                f"{where} is {facts.architecture} {facts.system}, so it cannot time code for "
+                f"'{target.text}'; give its -mtriple and -mcpu in the target"
+            )
+        if missing := sorted(target.features - set(facts.features)):
+            raise TargetError(
+                f"{where} lacks {', '.join(missing)}, so it cannot time code for "
+                f"'{target.text}'; give its -mcpu in the target"
+            )
+        if target.vta is None and target.cores > facts.cores and not self._has_warned:
+            self._has_warned = True
+            warnings.warn(
+                f"the code is for {target.cores} cores, but {where} has {facts.cores}; add "
+                f"-num-cores={facts.cores} to the target, both to tune and to compile",
+                StepwellWarning,
+                stacklevel=2,
+            )
+
+    def run(self, job: Callable[[], Result], timeout: float) -> Result | Failure:
+        session = self._session = self._session or RPCSession(self._remote)
+        session.upload(encode(job), _FILE)
+        try:
+            session._link.ask("trial", name=_FILE, seconds=timeout)
+        except (SessionCrashError, SessionTimeoutError) as error:
+            self._session = None
+            if signal.SIGALRM.name in str(error):
+                return Failure(f"timed out after {timeout:g} s")
+            return Failure(f"crashed: {error}")
+        except RPCError:
+            raise
+        except StepwellError as error:
+            return Failure(str(error))
+        result: Result = decode(bytes(session.download(_FILE)))
+        return result
