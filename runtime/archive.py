@@ -187,7 +187,7 @@ def _load_code(code: Code, manifest: Mapping[str, Any], path: PathLike) -> Libra
             f"'{path}' is a shared library, which cannot be linked to the VTA simulator; "
             "load the .o or a .tar"
         )
-    return load_shared_library(code.files[0])
+    return load_shared_library(code.files[0], needs=manifest.get("needs", ()))
 
 
 def _check_version(manifest: Mapping[str, Any], path: PathLike) -> None:

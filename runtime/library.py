@@ -39,7 +39,10 @@ class Library:
         )
 
 
-def load_shared_library(code: bytes, accelerator: Accelerator | None = None) -> Library:
+def load_shared_library(
+    code: bytes, accelerator: Accelerator | None = None, needs: Sequence[str] = ()
+) -> Library:
+    """`needs` says what the code of back ends must find installed."""
     with tempfile.TemporaryDirectory(prefix="stepwell-") as folder:
         # The loader would take a path that it has seen before for the same library.
         path = Path(folder, f"mod{next(_serial_numbers)}.so")
@@ -55,6 +58,7 @@ def load_shared_library(code: bytes, accelerator: Accelerator | None = None) -> 
             raise ArchiveError(
                 f"cannot load the model's code: {error} (if the temporary folder forbids "
                 "executing files, set TMPDIR to one that allows it)"
+                + "".join(f"\n{need}" for need in needs)
             ) from None
 
 

@@ -29,6 +29,7 @@ from stepwell.passes.relay import external_backends
 from stepwell.passes.relay.match_patterns import MatchPatternsPass
 from stepwell.passes.relay.merge_regions import MergeRegionsPass
 from stepwell.runtime.symbols import imported_symbols
+from stepwell.runtime.trials import kernels
 from stepwell.support.linker import Linker
 from stepwell.targets.composite import split_target
 from stepwell.tools import cli
@@ -359,6 +360,9 @@ def test_a_library_that_cannot_be_loaded_and_a_missing_compiler(tmp_path, monkey
     built = build(*imported(model), Options("mine, llvm"))
     with pytest.raises(stepwell.ArchiveError, match=r"(?s)libmine\.so.*back end 'mine' needs it"):
         built.load()
+    built.save(tmp_path / "m.tar")
+    with pytest.raises(stepwell.ArchiveError, match=r"(?s)libmine\.so.*back end 'mine' needs it"):
+        stepwell.runtime.load_module(tmp_path / "m.tar")["default"](stepwell.cpu())
     monkeypatch.setenv("CC", "absent-cc")
     with pytest.raises(
         stepwell.StepwellError, match=r"back end 'mine' gives C.*absent-cc.*install"
@@ -373,6 +377,11 @@ def test_the_cross_compiler_compiles_the_code(tmp_path):
     built.save(tmp_path / "m.tar", linker=Linker("aarch64-linux-gnu-gcc", ["-DSIGN=-"]))
     with tarfile.open(tmp_path / "m.tar") as members:
         assert members.extractfile("mod.so").read()[18] == 183  # EM_AARCH64
+
+
+def test_the_tuner_can_load_a_model_that_needs_a_library(cblas):
+    built = build(*imported(mlp()[0]), Options("cblas, llvm"))
+    assert kernels.load(kernels.Code(built.interface, built.objects)).run
 
 
 def test_a_faulty_predicate_and_a_back_end_that_takes_nothing():

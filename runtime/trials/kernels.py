@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stepwell.runtime.executable import Array, Executable, Instance
-from stepwell.runtime.library import Library, load_objects
+from stepwell.runtime.library import Library, load_objects, load_shared_library
 from stepwell.runtime.machine import check_can_run, thread_count
 from stepwell.runtime.memory import allocate
 from stepwell.runtime.pool import Pool
@@ -29,6 +29,7 @@ from stepwell.runtime.trials.arguments import (
 )
 from stepwell.runtime.trials.rounds import Timing
 from stepwell.support.errors import RunError
+from stepwell.support.linker import Linker
 from stepwell.support.memory import align
 from stepwell.support.outcomes import Outcome, Unit
 
@@ -44,7 +45,10 @@ class Code(NamedTuple):
 
 def load(code: Code) -> Library:
     check_can_run(target := code.interface["target"])
-    return load_objects(code.objects, target)
+    if (flags := code.interface.get("libraries")) is None:
+        return load_objects(code.objects, target)
+    linked = Linker().link_objects(code.objects, target["architecture"], target["system"], flags)
+    return load_shared_library(linked, needs=code.interface["needs"])
 
 
 def threads_for(cores: int) -> int:
