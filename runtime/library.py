@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from stepwell.runtime.driver import Accelerator, vta_driver
+from stepwell.runtime.symbols import repeats_local_names
 from stepwell.support.errors import ArchiveError, StepwellError
-from stepwell.support.linker import link_shared
+from stepwell.support.linker import Linker
 
 _POINTER, _INT64 = ctypes.c_void_p, ctypes.c_int64
 _SIGNATURES = {
@@ -74,25 +75,30 @@ def _jit() -> Any:
 def load_objects(objects: Sequence[bytes], target: Mapping[str, Any]) -> Library:
     """Link object files to each other, and to the device that they may drive."""
     accelerator = vta_driver().connect(target["vta"]) if "vta" in target else None
+    # LLVM's linker would take two private symbols of one name for the same, and say nothing.
+    if _has_llvmlite() and not any(map(repeats_local_names, objects)):
+        return _link_in_memory(objects, accelerator)
+    if accelerator is not None and accelerator.counts_cycles:
+        raise ArchiveError(
+            "the VTA simulator needs llvmlite, and an object just as Stepwell wrote it; install "
+            "the whole of Stepwell, or serve a board with --vta-runtime"
+        )
+    try:
+        linked = Linker().link_objects(objects, target["architecture"], target["system"], [])
+    except StepwellError as error:
+        raise ArchiveError(
+            f"the code is an object file, which needs a C compiler or llvmlite here: {error}\n"
+            "Install either, or link the code where it is compiled, with --cross-compiler"
+        ) from None
+    return load_shared_library(linked, accelerator)
+
+
+def _has_llvmlite() -> bool:
     try:
         import llvmlite.binding  # noqa: F401
     except ImportError:
-        return load_shared_library(_link_with_system(objects), accelerator)
-    return _link_in_memory(objects, accelerator)
-
-
-def _link_with_system(objects: Sequence[bytes]) -> bytes:
-    with tempfile.TemporaryDirectory(prefix="stepwell-") as folder:
-        paths = [Path(folder, f"{number}.o") for number in range(len(objects))]
-        for path, code in zip(paths, objects, strict=True):
-            path.write_bytes(code)
-        try:
-            return link_shared(list(map(str, paths)))
-        except StepwellError as error:
-            raise ArchiveError(
-                f"the code is an object file, which needs a C compiler or llvmlite here: {error}\n"
-                "Install either, or link the code where it is compiled, with --cross-compiler"
-            ) from None
+        return False
+    return True
 
 
 def _link_in_memory(objects: Sequence[bytes], accelerator: Accelerator | None) -> Library:

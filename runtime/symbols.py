@@ -3,7 +3,9 @@
 import struct
 from collections.abc import Iterator
 
-_SHT_SYMTAB, _SHT_DYNSYM, _STB_GLOBAL = 2, 11, 1
+_SHT_SYMTAB, _SHT_DYNSYM, _STB_LOCAL, _STB_GLOBAL = 2, 11, 0, 1
+_NAMELESS_KINDS = (3, 4)
+"""Symbols for a section and for a source file, which nothing refers to by name."""
 _LC_SYMTAB, _N_EXTERNAL = 2, 1
 _ELF_LAYOUTS = {
     b"\x7fELF\x01\x01": ("<32xI10xHH", "<4xI8xIII", "<I8xBxH"),
@@ -17,6 +19,13 @@ def imported_symbols(*files: bytes) -> list[str]:
     symbols = [symbol for code in files for symbol in _symbols(code)]
     defined = {name for name, is_defined in symbols if is_defined}
     return sorted({name for name, _ in symbols} - defined)
+
+
+def repeats_local_names(code: bytes) -> bool:
+    """Whether an ELF object has two private symbols of one name, as `ld -r` can leave."""
+    symbols = _elf_symbols(code, _STB_LOCAL) if code[:6] in _ELF_LAYOUTS else ()
+    names = [name for name, _ in symbols if not name.startswith("$")]  # those only mark code
+    return len(set(names)) < len(names)
 
 
 def _symbols(code: bytes) -> list[tuple[str, bool]]:
@@ -35,7 +44,7 @@ def _string(code: bytes, start: int) -> str:
     return code[start : code.index(0, start)].decode(errors="replace")
 
 
-def _elf_symbols(code: bytes) -> Iterator[tuple[str, bool]]:
+def _elf_symbols(code: bytes, binding: int = _STB_GLOBAL) -> Iterator[tuple[str, bool]]:
     header, entry, symbol = _ELF_LAYOUTS[code[:6]]
     table, entry_size, count = struct.unpack_from(header, code)
     sections = [struct.unpack_from(entry, code, table + k * entry_size) for k in range(count)]
@@ -43,7 +52,7 @@ def _elf_symbols(code: bytes) -> Iterator[tuple[str, bool]]:
     for kind, start, size, strings in sections:
         if kind == wanted:
             for name, info, section in struct.iter_unpack(symbol, code[start : start + size]):
-                if name and info >> 4 == _STB_GLOBAL:
+                if name and info >> 4 == binding and info & 15 not in _NAMELESS_KINDS:
                     yield _string(code, sections[strings][1] + name), bool(section)
 
 

@@ -70,7 +70,7 @@ class Board:
             self._address(self._commands(), handle)
         )
         weakref.finalize(memory, self._free, handle)
-        array = np.frombuffer(memory, np.uint8, size)
+        array = np.frombuffer(memoryview(memory), np.uint8, size)
         array.fill(0)
         return Buffer(handle, array)
 

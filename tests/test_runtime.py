@@ -2,6 +2,7 @@
 
 import gc
 import os
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from onnx import helper
 
 from stepwell import TargetError
 from stepwell._building import build
@@ -17,10 +19,19 @@ from stepwell.lowering.llvm.codegen import assembly
 from stepwell.lowering.pipelines import Level, Options, lower
 from stepwell.runtime import machine
 from stepwell.runtime.archive import read_archive
-from stepwell.runtime.executable import Instance
+from stepwell.runtime.executable import Executable, Instance
+from stepwell.runtime.library import load_objects
 from stepwell.support import host
 from stepwell.targets.target import parse_target
-from tests.harness import assert_match, imported, normal, run_onnxruntime, small_network
+from tests.harness import (
+    assert_match,
+    imported,
+    make_model,
+    normal,
+    run_executable,
+    run_onnxruntime,
+    small_network,
+)
 
 MODEL = small_network([1, 3, 40, 40])
 INPUTS = [normal(1, 3, 40, 40, seed=seed) for seed in range(4)]
@@ -125,6 +136,21 @@ def test_without_a_linker_the_archive_holds_an_object(built, tmp_path, monkeypat
         assert {"mod.o", "kernel-1.o"} <= set(tar.getnames())
     actual = predict(Instance(read_archive(path)), INPUTS[0])
     assert_match([actual], run_onnxruntime(MODEL, {"data": INPUTS[0]}))
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+def test_objects_that_a_user_has_joined_keep_their_constants_apart(tmp_path):
+    scaled = [
+        helper.make_node(op, [a], [b]) for op, a, b in (("Tanh", "x", "y"), ("Exp", "x", "z"))
+    ]
+    model, x = make_model(scaled, {"x": [64]}, outputs=("y", "z")), normal(64)
+    built = build(*imported(model), Options())
+    for number, code in enumerate(built.objects):
+        (tmp_path / f"{number}.o").write_bytes(code)
+    subprocess.run(["cc", "-r", "-o", tmp_path / "joined", *tmp_path.glob("*.o")], check=True)
+    joined = load_objects([(tmp_path / "joined").read_bytes()], built.interface["target"])
+    executable = Executable(built.interface, joined, built.param_memory)
+    assert_match(run_executable(executable, [x]), run_onnxruntime(model, {"x": x}))
 
 
 def test_a_lesser_cpu_is_refused(archive, monkeypatch):

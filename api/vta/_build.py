@@ -23,9 +23,9 @@ def build_config(debug_flag: int = 0, **kwargs: Any) -> PassContext:
 
 
 def module_loader(bitstream: str | None = None) -> None:
-    """For `autotvm.RPCRunner`, whose simulator needs nothing loaded."""
+    """For `autotvm.RPCRunner`, which needs nothing loaded."""
     if bitstream is not None:
-        raise StepwellError("tuning runs on the simulator, so no bitstream can be programmed")
+        raise StepwellError("no bitstream can be programmed; do that before `stepwell serve`")
 
 
 def lower(

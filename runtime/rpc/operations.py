@@ -19,6 +19,7 @@ from stepwell.runtime.rpc.limits import PIECE_BYTES
 from stepwell.runtime.rpc.objects import Objects
 from stepwell.runtime.rpc.wire import Message
 from stepwell.runtime.timing import measure
+from stepwell.runtime.trials.codec import perform
 from stepwell.support.errors import InputError
 from stepwell.support.limits import MAX_RANK
 
@@ -33,6 +34,10 @@ _OPERATIONS: dict[str, tuple[Callable[..., object], Mapping[str, Check]]] = {}
 
 def _count(value: object) -> bool:
     return type(value) is int and 0 <= value < 2**63
+
+
+def _seconds(value: object) -> bool:
+    return isinstance(value, int | float) and 0 < value < 1e9
 
 
 def _of(*kinds: type) -> Check:
@@ -198,6 +203,13 @@ class Operations:
     @_operation(instance=_count, runs=_of(int), trace=_of(bool))
     def profile(self, instance: int, runs: int, trace: bool) -> object:
         return self._executor(instance).profile(runs, trace)
+
+    @_operation(name=_text, seconds=_seconds)
+    def trial(self, name: str, seconds: float) -> None:
+        """The file holds one of the tuner's jobs, and is replaced by its result."""
+        result = perform(self._files.find(name).read_bytes(), seconds)
+        self._files.begin(name, len(result))
+        self._files.append(result)
 
     @_operation(instance=_count)
     def modelled_cost(self, instance: int) -> object:
