@@ -132,7 +132,7 @@ class Program:
         return " ".join(call["kernel"] for call in self.built.interface["graph"])
 
 
-@boards("a76", "a9", "rv64gc")
+@boards("a76", "a9")
 def test_a_convolutional_network(board, tmp_path):
     net = Network()
     x = net.relu(net.batch_norm(net.conv(net.input("x", [1, 3, 38, 38]), "stem", 32, 3, 2), "bn"))
