@@ -13,7 +13,8 @@ import numpy as np
 import pytest
 from onnx import helper
 
-from stepwell import TargetError
+import stepwell
+from stepwell import TargetError, te
 from stepwell._building import build
 from stepwell.lowering.llvm.codegen import assembly
 from stepwell.lowering.pipelines import Level, Options, lower
@@ -151,6 +152,12 @@ def test_objects_that_a_user_has_joined_keep_their_constants_apart(tmp_path):
     joined = load_objects([(tmp_path / "joined").read_bytes()], built.interface["target"])
     executable = Executable(built.interface, joined, built.param_memory)
     assert_match(run_executable(executable, [x]), run_onnxruntime(model, {"x": x}))
+
+
+def test_a_function_may_call_what_the_pool_calls():
+    pid = te.compute((1,), lambda _: stepwell.tir.call_extern("int32", "getpid"))
+    stepwell.build(te.create_schedule(pid.op), [pid])(found := np.zeros(1, "int32"))
+    assert found[0] == os.getpid()
 
 
 def test_a_lesser_cpu_is_refused(archive, monkeypatch):

@@ -136,7 +136,13 @@ def emit_kernel(source: ModuleOp, name: str) -> str | None:
 def _with_pool(module: ir.Module, source: ModuleOp) -> str:
     for name in [name for name in module.globals if name.startswith(POOL_PREFIX)]:
         del module.globals[name]  # the pool's text defines them
-    pool = _thread_pool(target_of(source))
+    # A user's code may call a C function that the pool does, and LLVM wants it declared once.
+    pool = re.sub(
+        r"^declare [^@\n]*@([\w.]+)\(.*\n",
+        lambda found: "" if found[1] in module.globals else found[0],
+        _thread_pool(target_of(source)),
+        flags=re.MULTILINE,
+    )
     if compiled_kernels(source):
         pool = pool.replace(f"internal void @{POOL_PREFIX}", f"hidden void @{POOL_PREFIX}")
     return f"{module}\n\n{pool}"
