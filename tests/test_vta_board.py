@@ -10,16 +10,20 @@ import pytest
 
 import stepwell
 from examples.vta_vector_add import vector_add
-from stepwell import StepwellError, rpc, vta
+from stepwell import StepwellError, autotvm, rpc, vta
 from stepwell._building import build
 from stepwell.contrib import graph_executor
 from stepwell.lowering.pipelines import Options
 from stepwell.runtime import library
 from stepwell.runtime.executable import Instance
+from stepwell.runtime.rpc.link import Remote
+from stepwell.runtime.trials.rounds import Timing
 from stepwell.runtime.vta_board import Board
 from stepwell.simulator.device import Simulator
 from stepwell.support.drivers import LOADERS
+from stepwell.support.outcomes import Unit
 from stepwell.support.window import Window
+from stepwell.tuning.measurer import Measurer
 from stepwell.vta._simulation import SimulatorDriver
 from tests.vta_harness import Graph
 
@@ -127,3 +131,21 @@ def test_a_library_that_is_not_a_runtime_is_refused_at_the_start(tmp_path):
     subprocess.run(["cc", "-shared", "-fPIC", "-o", tmp_path / "other.so", source], check=True)
     with pytest.raises(StepwellError, match="it lacks VTABufferFree"):
         Board(tmp_path / "other.so")
+
+
+def test_a_board_is_timed_by_the_clock(stand_in, calls):
+    @autotvm.template("tests/vector_add_on_a_board")
+    def template():
+        autotvm.get_config().define_knob("only", [0])
+        return vector_add()
+
+    task = autotvm.task.create("tests/vector_add_on_a_board", (), vta.get_env().target)._task
+    program = task.program({"only": 0})
+    with rpc.Server(vta_runtime=stand_in) as server:
+        remote = Remote(server.host, server.port, server.key)
+        with Measurer(Timing(1, 1, 0), 1, remote=remote) as measurer:
+            ((_, alone),) = measurer.measure(task, [program])
+            ((_, raced),) = measurer.measure(task, [program], rival=program)
+    assert (alone.unit, raced.unit, alone.rival_time) == (Unit.SECONDS, Unit.SECONDS, None)
+    assert min(alone.time, raced.time, raced.rival_time) > 0
+    assert "VTASynchronize" in calls()

@@ -22,7 +22,7 @@ from stepwell.support.errors import StepwellError
 
 Result = TypeVar("Result")
 _GREETING = "ready"
-_JOBS_PER_WORKER = 250
+JOBS_PER_WORKER = 250
 """LLVM never frees some of its memory."""
 _LONGEST_MESSAGE = 300
 
@@ -36,6 +36,11 @@ class Role(enum.Enum):
 @dataclass(frozen=True)
 class Failure:
     reason: str
+
+    @staticmethod
+    def of(error: Exception) -> "Failure":
+        kind = "" if isinstance(error, StepwellError) else f"{type(error).__name__}: "
+        return Failure(f"{kind}{error}"[:_LONGEST_MESSAGE])
 
 
 @contextlib.contextmanager
@@ -59,10 +64,8 @@ def _work(request: bytes) -> bytes:
             # The signal's default action ends the process, even in native code.
             signal.setitimer(signal.ITIMER_REAL, timeout)
             result = job()
-    except StepwellError as error:
-        result = Failure(str(error)[:_LONGEST_MESSAGE])
     except Exception as error:
-        result = Failure(f"{type(error).__name__}: {error}"[:_LONGEST_MESSAGE])
+        result = Failure.of(error)
     signal.setitimer(signal.ITIMER_REAL, 0)
     return pickle.dumps(result)
 
@@ -123,7 +126,7 @@ def run_isolated(job: Callable[[], Result], role: Role, timeout: float) -> Resul
     finally:
         with _lock:
             _busy.discard(worker)
-    if worker.jobs >= _JOBS_PER_WORKER:
+    if worker.jobs >= JOBS_PER_WORKER:
         worker.end()
     else:
         with _lock:

@@ -52,6 +52,8 @@ class Measurer:
     ) -> None:
         if parallel is not None and parallel < 1:
             raise StepwellError(f"at least 1 build must run at a time, not {parallel}")
+        if runners is not None and remote is not None:
+            raise StepwellError("candidates are timed by an executor or by a server, not both")
         self.timing, self.parallel = timing or Timing(), parallel or usable_cores()
         self._build_timeout, self._is_local = build_timeout or self.timing.timeout, runners is None
         self._exits, self._pending = contextlib.ExitStack(), set[Future[Any]]()
@@ -69,6 +71,8 @@ class Measurer:
             for future in unfinished:
                 future.cancel()
             end_workers()
+            if self._device is not None:
+                self._device.interrupt()
         self._exits.close()
 
     @property

@@ -15,7 +15,7 @@ from stepwell.runtime.trials.codec import decode, encode
 from stepwell.support.errors import StepwellError, StepwellWarning, TargetError
 from stepwell.support.files import PathLike
 from stepwell.targets.target import CpuTarget
-from stepwell.tuning.isolation import Failure
+from stepwell.tuning.isolation import JOBS_PER_WORKER, Failure
 
 Result = TypeVar("Result")
 _FILE = "trial"
@@ -42,15 +42,14 @@ class Device:
 
     def __init__(self, remote: Remote) -> None:
         self._remote = remote
-        self._session: RPCSession | None = RPCSession(remote)
+        self._session, self._jobs, self._is_interrupted = RPCSession(remote), 0, False
         self._facts, self._has_warned = self._session.facts(), False
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if self._session is not None:
-            self._session.close()
+        self._session.close()
 
     def check_target(self, target: CpuTarget) -> None:
         facts, where = self._facts, f"the device at {self._remote}"
@@ -73,19 +72,45 @@ class Device:
                 stacklevel=2,
             )
 
-    def run(self, job: Callable[[], Result], timeout: float) -> Result | Failure:
-        session = self._session = self._session or RPCSession(self._remote)
-        session.upload(encode(job), _FILE)
+    def interrupt(self) -> None:
+        """From any thread: stop the job in flight, and any that follow."""
+        self._is_interrupted = True
+        self._session._link.interrupt()
+
+    def _reconnect(self) -> None:
+        self._session.close()
+        if not self._is_interrupted:
+            self._session, self._jobs = RPCSession(self._remote), 0
+        if self._is_interrupted:  # perhaps while it was connecting
+            raise RPCError(f"tuning on {self._remote} was interrupted")
+
+    def _send(self, job: bytes) -> None:
+        """An earlier job may have ended the session, or the server may have, while builds ran."""
+        if self._jobs >= JOBS_PER_WORKER:
+            self._reconnect()
         try:
-            session._link.ask("trial", name=_FILE, seconds=timeout)
-        except (SessionCrashError, SessionTimeoutError) as error:
-            self._session = None
+            self._session.upload(job, _FILE)
+        except RPCError:
+            if not self._session._link.is_over:
+                raise
+            self._reconnect()
+            self._session.upload(job, _FILE)
+        self._jobs += 1
+
+    def run(self, job: Callable[[], Result], timeout: float) -> Result | Failure:
+        """One at a time."""
+        self._send(encode(job))
+        try:
+            self._session._link.ask("trial", name=_FILE, seconds=timeout)
+        except SessionTimeoutError:
+            return Failure("timed out at the server's --call-timeout")
+        except SessionCrashError as error:
             if signal.SIGALRM.name in str(error):
                 return Failure(f"timed out after {timeout:g} s")
-            return Failure(f"crashed: {error}")
+            return Failure(f"crashed: {str(error).removeprefix(f'{self._remote}: ')}")
         except RPCError:
             raise
         except StepwellError as error:
-            return Failure(str(error))
-        result: Result = decode(bytes(session.download(_FILE)))
+            return Failure.of(error)
+        result: Result = decode(bytes(self._session.download(_FILE)))
         return result

@@ -147,6 +147,16 @@ class Link:
         self._ended = reason
         self._channel.socket.close()
 
+    @property
+    def is_over(self) -> bool:
+        return self._ended is not None
+
+    def interrupt(self) -> None:
+        """End the session without waiting for another thread's call, which then fails."""
+        with contextlib.suppress(OSError):
+            # Not TLS's own method, which would change its state under that thread.
+            socket.socket.shutdown(self._channel.socket, socket.SHUT_RDWR)
+
     def close(self) -> None:
         """Returns when the server has cleaned up, so has room for another session."""
         if os.getpid() == self._process:

@@ -15,7 +15,7 @@ from stepwell.runtime.trials.arguments import Fill, WinogradWeights
 from stepwell.runtime.trials.kernels import Candidate, Code, Expected, RunOnVta, RunReference, Time
 from stepwell.runtime.trials.models import BuiltModel, Race
 from stepwell.runtime.trials.rounds import Timing
-from stepwell.support.errors import StepwellError
+from stepwell.support.errors import RunError, StepwellError
 from stepwell.support.outcomes import Outcome, Unit
 
 TRIAL_FORMAT = 1
@@ -90,8 +90,11 @@ def perform(data: bytes, seconds: float) -> bytes:
     if not isinstance(job := decode(data), JOBS):
         raise StepwellError("a trial is malformed")
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
     signal.setitimer(signal.ITIMER_REAL, seconds)
     try:
         return encode(job())
+    except MemoryError:  # the candidate's fault, and no reason to stop tuning
+        raise RunError("the device is out of memory") from None
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
