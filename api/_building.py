@@ -38,6 +38,8 @@ from stepwell.support.files import PathLike
 from stepwell.support.linker import Linker
 from stepwell.targets.target import CpuTarget
 
+_LIBRARY_SUFFIXES = (".so", ".dylib")
+
 
 @dataclass(frozen=True)
 class Build:
@@ -82,10 +84,9 @@ class Build:
     def load(self) -> Executable:
         return Executable(self.interface, self.load_library(), self.param_memory)
 
-    def save(
-        self, path: PathLike, *, as_library: bool = False, linker: Linker | None = None
-    ) -> None:
+    def save(self, path: PathLike, *, linker: Linker | None = None) -> None:
         """Unless something demands a link, code that cannot be linked here stays as objects."""
+        as_library = Path(path).suffix in _LIBRARY_SUFFIXES
         library: bytes | None
         if as_library or linker or self.libraries or self.external:
             try:
@@ -126,9 +127,9 @@ class Build:
         return format_times(self.pass_times) + (f"\n{self.reuse}" if self.reuse else "")
 
     def export(self, path: PathLike, *, linker: Linker | None = None) -> None:
-        if (suffix := Path(path).suffix) not in (".tar", ".so", ".dylib"):
+        if Path(path).suffix not in (".tar", *_LIBRARY_SUFFIXES):
             raise StepwellError(f"cannot export to '{path}': the name must end in .tar or .so")
-        self.save(path, as_library=suffix != ".tar", linker=linker)
+        self.save(path, linker=linker)
 
 
 class _CallResults(Observer):

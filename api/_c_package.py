@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import shlex
 import struct
 import warnings
@@ -67,7 +68,8 @@ class CPackage:
 
     def _makefile(self, built: Build) -> str:
         name, linker = self.name, self.linker or Linker()
-        compiler, device = linker.compiler or "cc", ["-lvta"] if built.target.vta else []
+        compiler = _from_any_folder(linker.command) if linker.compiler else "cc"
+        device = ["-lvta"] if built.target.vta else []
         flags = shlex.join([*built.libraries, *linker.options, *device, "-lm", "-pthread"])
         choice = f"CC = {_for_make(compiler)}\n" if linker.compiler else ""
         needs = "".join(f"# {' '.join(n.split())}\n" for n in built.interface.get("needs", ()))
@@ -81,6 +83,13 @@ class CPackage:
             f"lib{name}.so: {name}.c lib{name}.a {name}.h\n"
             "\t$(CC) $(CFLAGS) $(LDFLAGS) -shared -fPIC -o $@ $(filter-out %.h,$^) $(LDLIBS)\n"
         )
+
+
+def _from_any_folder(command: Sequence[str]) -> str:
+    """`make` runs in the model's folder, where a relative path would mean something else."""
+    program, *words = command
+    is_here = os.sep in program and os.path.isfile(program)
+    return shlex.join([os.path.abspath(program) if is_here else program, *words])
 
 
 def _for_make(text: str) -> str:

@@ -30,14 +30,22 @@ def split_words(text: str) -> tuple[str, ...]:
         raise StepwellError(f"cannot split '{text}' into words: {str(error).lower()}") from None
 
 
+def usual_cross_compiler(architecture: str) -> str:
+    return f"{_DEBIAN_TOOLCHAINS[architecture][0]}-gcc"
+
+
+def cross_packages(architecture: str) -> str:
+    prefix, debian = _DEBIAN_TOOLCHAINS[architecture]
+    compiler = f"gcc-{prefix.replace('_', '-')}"
+    return f"on Debian or Ubuntu, install {compiler} and libc6-dev-{debian}-cross"
+
+
 def what_to_install(architecture: str, system: str) -> str:
     if system == "darwin":
         return "on a Mac, run `xcode-select --install`"
     if (architecture, system) == (host.architecture(), host.system()):
         return "on Debian or Ubuntu, install gcc and libc6-dev"
-    prefix, debian = _DEBIAN_TOOLCHAINS[architecture]
-    compiler = f"gcc-{prefix.replace('_', '-')}"
-    return f"on Debian or Ubuntu, install {compiler} and libc6-dev-{debian}-cross"
+    return cross_packages(architecture)
 
 
 @dataclass(frozen=True)
@@ -54,7 +62,7 @@ class Linker:
         """This linker, with a compiler that exists. One that was named is never replaced."""
         chosen, advice = self, what_to_install(architecture, system)
         if not self.compiler and (architecture, system) != (host.architecture(), host.system()):
-            usual = f"{_DEBIAN_TOOLCHAINS[architecture][0]}-gcc"
+            usual = usual_cross_compiler(architecture)
             if system != "linux" or not shutil.which(usual):
                 raise StepwellError(
                     f"no C compiler here can link for {architecture} {system}; name one with "
@@ -115,8 +123,3 @@ class Linker:
             raise StepwellError(
                 f"cannot run the C compiler '{command[0]}': {error.strerror}"
             ) from None
-
-
-def link_shared(arguments: Sequence[str], compiler: str | None = None) -> bytes:
-    """`arguments` are objects, sources and options. The compiler is by default `$CC`, or `cc`."""
-    return Linker(compiler).link_shared(arguments)

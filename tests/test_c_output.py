@@ -143,6 +143,12 @@ def test_the_example_writes_through_a_link(both, tmp_path):
     assert (tmp_path / "file").read_bytes() == (both / "y.raw").read_bytes()
 
 
+def test_the_example_finds_its_weights_when_started_from_the_path(both, tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/classify").symlink_to(both / "main")
+    assert "output fc" in run(f"classify {both}/x.raw", tmp_path, PATH=str(tmp_path / "bin"))
+
+
 def test_names_survive_as_c_strings(both):
     assert f"input {ODD_NAME}: int64 [1]\n" in run("./ragged -h", both)
 
@@ -287,6 +293,24 @@ def test_compiling_again_keeps_what_is_the_users(tmp_path, capsys):
     with pytest.warns(StepwellWarning, match="your own"):
         tvmc.compile(tvmc.load(tmp_path / "m.onnx"), output_format="c", package_path=out)
     assert contents(out) == first | {"main.c": b"edited"} and first["Makefile"] == b"mine"
+    for name in ("model.h", "model.c"):
+        (out / name).write_text("mine now")
+        before = contents(out)
+        assert compile_to_c(relu_model(), out) == 1
+        assert f"its {name} has changed" in capsys.readouterr().err and contents(out) == before
+        (out / name).unlink()
+    assert compile_to_c(relu_model(), out) == 0
+
+
+@needs("make")
+def test_the_makefile_finds_a_compiler_and_says_which_is_needed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("my-cc").write_text('#!/bin/sh\nexec cc "$@"\n')
+    Path("my-cc").chmod(0o755)
+    flags = "--cross-compiler", "./my-cc", "--target", "llvm -mtriple=armv7l-linux-gnueabihf"
+    assert compile_to_c(relu_model(), "out", *flags) == 0
+    refusal = run("make -C out", tmp_path, 2)
+    assert re.search("make CC=arm-linux-gnueabihf-gcc.*libc6-dev-armhf-cross", refusal)
 
 
 @pytest.mark.parametrize(

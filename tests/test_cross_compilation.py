@@ -3,10 +3,12 @@
 import re
 import shutil
 import subprocess
+import tarfile
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import onnx
 import pytest
 from onnx import TensorProto, helper
 
@@ -24,6 +26,7 @@ from stepwell.support import host
 from stepwell.support.linker import Linker, what_to_install
 from stepwell.support.window import Window
 from stepwell.targets.target import parse_target
+from stepwell.tools import cli
 from tests import vta_harness
 from tests.harness import (
     assert_match,
@@ -289,6 +292,20 @@ def test_linking_with_a_cross_compiler(name, tmp_path):
         with pytest.raises(StepwellError, match=f"'cc' is for {host.architecture()}.*install gcc-"):
             library._built.export(tmp_path / "m.tar", linker=Linker("cc"))
     assert [file.name for file in tmp_path.iterdir()] == ["m.so"]
+
+
+def test_linking_from_the_command_line(tmp_path, monkeypatch):
+    (board := BOARDS["a53"]).require()
+    monkeypatch.chdir(tmp_path)
+    onnx.save(single_op("Relu", normal(8))[0], "m.onnx")
+    command = ["compile", "m.onnx", "--target", board.target, "-o"]
+    naming = ["--cross-compiler", board.compiler, "--cross-compiler-options=-Wl,-soname,marked"]
+    assert cli.main([*command, "m.tar", *naming]) == cli.main([*command, "m.so"]) == 0
+    with tarfile.open("m.tar") as tar:
+        linked = tar.extractfile("mod.so").read()
+    assert b"marked" in linked
+    for library in (linked, Path("m.so").read_bytes()):
+        assert library[:4] + library[16:20] == b"\x7fELF\x03\x00\xb7\x00"  # shared, for AArch64
 
 
 def test_the_ways_to_name_a_compiler(tmp_path):

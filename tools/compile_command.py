@@ -30,7 +30,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_build_arguments(parser)
     add_dynamic(parser)
     parser.add_argument(
-        "-o", "--output", help="the archive (default: module.tar), or C's folder (default: module)"
+        "-o",
+        "--output",
+        help="the archive or .so (default: module.tar), or C's folder (default: module)",
     )
     parser.add_argument(
         "-f",

@@ -12,7 +12,8 @@ from stepwell.support.errors import StepwellError
 from stepwell.support.files import PathLike
 
 _RECORD, _RECORD_FORMAT = ".stepwell-files.json", 1
-"""It lists the files that were generated, with the SHA-256 of those that are meant for editing."""
+"""It lists the files that were generated, with the SHA-256 of those that a user might edit."""
+_SOURCE_SUFFIXES = (".c", ".h")
 
 
 def _digest(content: bytes) -> str:
@@ -43,10 +44,20 @@ def check_folder(path: PathLike, names: Iterable[str]) -> None:
                 f"cannot write '{path}': it has a {name} that Stepwell did not write; "
                 "move that, or choose another folder or module name"
             )
+        if (digest := recorded.get(name)) and _is_users(folder / name, digest):
+            raise StepwellError(
+                f"cannot write '{path}': its {name} has changed since Stepwell wrote it; "
+                "move or delete that, or choose another folder or module name"
+            )
 
 
 def _is_users(file: Path, digest: str | None) -> bool:
-    return os.path.lexists(file) and not (file.is_file() and _digest(file.read_bytes()) == digest)
+    try:
+        return os.path.lexists(file) and not (
+            file.is_file() and _digest(file.read_bytes()) == digest
+        )
+    except OSError:
+        return True
 
 
 def write_folder(
@@ -63,7 +74,8 @@ def write_folder(
     try:
         kept = [name for name in examples if _is_users(folder / name, recorded.get(name))]
         fresh = {name: content for name, content in examples.items() if name not in kept}
-        recorded |= dict.fromkeys(files) | {name: _digest(text) for name, text in fresh.items()}
+        texts = {n: b"".join(files[n]) for n in files if n.endswith(_SOURCE_SUFFIXES)} | fresh
+        recorded |= dict.fromkeys(files) | {name: _digest(text) for name, text in texts.items()}
         record = json.dumps({"format": _RECORD_FORMAT, "files": recorded}, indent=1).encode()
         contents = {_RECORD: [record], **files, **{name: [text] for name, text in fresh.items()}}
         draft.mkdir()

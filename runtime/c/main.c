@@ -163,12 +163,19 @@ static double milliseconds(void) {
   return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
 }
 
-int main(int argc, char **argv) {
-  char beside[4096];
-  const char *slash = strrchr(argv[0], '/'), *path = beside, *results[argc];
-  int result_count = 0, largest = 0, repeats = 0, threads = 0;
-  snprintf(beside, sizeof beside, "%.*s%s", slash ? (int)(slash + 1 - argv[0]) : 0, argv[0],
+/* The name that a program is started by may be a link, or have been found on the PATH. */
+static const char *weights_beside(const char *program) {
+  static char real[4096], path[sizeof real + 128];
+  if (readlink("/proc/self/exe", real, sizeof real - 1) > 0) program = real;
+  const char *slash = strrchr(program, '/');
+  snprintf(path, sizeof path, "%.*s%s", slash ? (int)(slash + 1 - program) : 0, program,
            "model.weights");
+  return path;
+}
+
+int main(int argc, char **argv) {
+  const char *path = weights_beside(argv[0]), *results[argc];
+  int result_count = 0, largest = 0, repeats = 0, threads = 0;
   for (int option; (option = getopt(argc, argv, "o:k:r:t:w:h")) != -1;) {
     switch (option) {
       case 'o': results[result_count++] = optarg; break;

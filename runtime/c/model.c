@@ -1,4 +1,4 @@
-/* What model.h declares, over the code in libmodel.a. Compiling again replaces this file. */
+/* What model.h declares, over the code in libmodel.a. Do not edit it. */
 
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE

@@ -1,4 +1,4 @@
-/* The C interface of a model that Stepwell compiled. Compiling again replaces this file.
+/* The C interface of a model that Stepwell compiled. Do not edit it.
  *
  *     model_weights *weights;
  *     model_instance *instance;

@@ -6,6 +6,7 @@ from typing import Any
 from stepwell.runtime.tensors import TensorInfo
 from stepwell.support.formats import SLOT_WORDS
 from stepwell.support.limits import MAX_SYMBOL
+from stepwell.support.linker import cross_packages, usual_cross_compiler
 from stepwell.support.memory import ALIGNMENT, align
 
 _OPERATIONS = {
@@ -71,6 +72,15 @@ def _symbol_source(symbol: str, inputs: Sequence[Mapping[str, Any]]) -> str:
     return f"{{{_string(symbol)}, {k}, {shape.index(symbol)}}}"
 
 
+def _compiler_check(architecture: str) -> str:
+    return (
+        f"#if !({_COMPILER_TESTS[architecture]})\n"
+        f'#error "the model was compiled for {architecture}; use a C compiler for that, as in '
+        f"`make CC={usual_cross_compiler(architecture)}` "
+        f'({cross_packages(architecture)})"\n#endif'
+    )
+
+
 def tables(manifest: Mapping[str, Any], name: str, code_prefix: str, weights_header: bytes) -> str:
     target, memory, symbols = manifest["target"], manifest["memory"], manifest.get("symbols", [])
     inputs, outputs, architecture = manifest["inputs"], manifest["outputs"], target["architecture"]
@@ -94,8 +104,7 @@ def tables(manifest: Mapping[str, Any], name: str, code_prefix: str, weights_hea
     header_rows = (weights_header[k : k + 16] for k in range(0, len(weights_header), 16))
     parts = [
         "/* This model */",
-        f"#if !({_COMPILER_TESTS[architecture]})\n"
-        f'#error "the model was compiled for {architecture}; use a C compiler for that"\n#endif',
+        _compiler_check(architecture),
         "\n".join(f"#define {key} {value}" for key, value in constants.items()),
         _table("signature signatures", signatures),
         _table(

@@ -181,8 +181,7 @@ def compile(
     if c_package:
         c_package.write(built)
     else:
-        as_library = Path(package_path).suffix in (".so", ".dylib")
-        built.save(package_path, as_library=as_library, linker=linker)
+        built.save(package_path, linker=linker)
     if built.coverage is not None:
         print(built.coverage)
     if print_pass_times:
