@@ -265,6 +265,15 @@ def test_run_compiles_text_for_a_server(server, expected, tmp_path, monkeypatch)
 
 
 @needs_cc
+def test_code_for_another_machine_is_blamed_on_the_target(remote, tmp_path):
+    a = te.placeholder((4,), name="a")
+    b = te.compute(a.shape, lambda i: a[i] + 1, name="b")
+    target = "llvm -mtriple=riscv64-linux-gnu"
+    stepwell.build(te.create_schedule(b.op), [a, b], target).save(tmp_path / "foreign.o")
+    with pytest.raises(stepwell.TargetError, match=r"the device is .* riscv64.* give its -mtriple"):
+        loaded(remote, tmp_path / "foreign.o")
+
+
 def test_a_server_needs_only_numpy(folder, model, expected, tmp_path):
     (site := tmp_path / "site").mkdir()
     for name in ("xdsl", "onnx", "llvmlite", "safetensors", "ml_dtypes", "tqdm"):

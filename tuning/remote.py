@@ -12,7 +12,7 @@ from stepwell.runtime.rpc.errors import RPCError, SessionCrashError, SessionTime
 from stepwell.runtime.rpc.keys import client_key
 from stepwell.runtime.rpc.link import Remote
 from stepwell.runtime.trials.codec import decode, encode
-from stepwell.support.errors import StepwellError, StepwellWarning, TargetError
+from stepwell.support.errors import StepwellError, StepwellWarning
 from stepwell.support.files import PathLike
 from stepwell.targets.target import CpuTarget
 from stepwell.tuning.isolation import JOBS_PER_WORKER, Failure
@@ -53,16 +53,7 @@ class Device:
 
     def check_target(self, target: CpuTarget) -> None:
         facts, where = self._facts, f"the device at {self._remote}"
-        if (facts.architecture, facts.system) != (target.architecture, target.system):
-            raise TargetError(
-                f"{where} is {facts.architecture} {facts.system}, so it cannot time code for "
-                f"'{target.text}'; give its -mtriple and -mcpu in the target"
-            )
-        if missing := sorted(target.features - set(facts.features)):
-            raise TargetError(
-                f"{where} lacks {', '.join(missing)}, so it cannot time code for "
-                f"'{target.text}'; give its -mcpu in the target"
-            )
+        facts.check_can_run(vars(target), where, f"code for '{target.text}'")
         if target.vta is None and target.cores > facts.cores and not self._has_warned:
             self._has_warned = True
             warnings.warn(

@@ -3,12 +3,12 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Mapping
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from stepwell.runtime.driver import vta_driver
 from stepwell.runtime.machine import cpu_features
 from stepwell.support import host
-from stepwell.support.errors import StepwellError, suggest
+from stepwell.support.errors import StepwellError, TargetError, suggest
 
 
 class Facts(NamedTuple):
@@ -17,6 +17,19 @@ class Facts(NamedTuple):
     features: list[str]
     """By LLVM's names."""
     cores: int
+
+    def check_can_run(self, target: Mapping[str, Any], device: str, code: str) -> None:
+        """For a reader on another machine, to whom `--target llvm` means that one."""
+        if (self.architecture, self.system) != (target["architecture"], target["system"]):
+            raise TargetError(
+                f"{device} is {self.architecture} {self.system}, so it cannot run {code}; give "
+                "its -mtriple and -mcpu in the target"
+            )
+        if missing := sorted(set(target["features"]) - set(self.features)):
+            raise TargetError(
+                f"{device} lacks {', '.join(missing)}, so it cannot run {code}; give its -mcpu in "
+                "the target"
+            )
 
 
 def facts_here() -> Facts:

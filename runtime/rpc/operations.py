@@ -149,6 +149,9 @@ class Operations:
         with opened(name) as file:  # by its own name, so that errors show no other
             manifest, is_function = file.manifest, "arguments" in file.manifest and not as_model
             size = manifest["memory"]["workspace" if is_function else "params"]
+        target = manifest["target"]
+        code = f"'{name}', which is for {target['architecture']} {target['system']}"
+        facts_here().check_can_run(target, "the device", code)
 
         def load() -> Function | Executable:
             package = read_package(name)
