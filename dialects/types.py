@@ -40,9 +40,17 @@ ELEMENT_TYPES: dict[DType, Attribute] = {
 _DTYPES = {element: dtype for dtype, element in ELEMENT_TYPES.items()}
 
 
+_STORED_DTYPES = ("float32", "float64", "float16", "bool", "int8", "int16", "int32", "int64")
+
+
 def scalar_type(dtype: DType) -> Attribute:
     """The type of a value read from a tensor of `dtype`."""
     return ELEMENT_TYPES[np.dtype(f"i{dtype.itemsize}") if dtype.kind == "u" else dtype]
+
+
+def dtype_of(type_: Attribute) -> DType:
+    """One that memory can hold such a scalar as. An integer's sign is not in its type."""
+    return next(d for d in map(np.dtype, _STORED_DTYPES) if scalar_type(d) == type_)
 
 
 def computing_dtype(dtype: DType) -> DType:

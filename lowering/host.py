@@ -85,9 +85,10 @@ class _Lowering:
                 raise IRError(
                     f"{describe(callee)}: {callee.sym_name} has no stages; run to-te first"
                 )
-        if self._graphs and target_of(module).vta and not is_straight(module):
+        device = "VTA" if (target := target_of(module)).vta else target.gpu and "a GPU"
+        if self._graphs and device and not is_straight(module):
             raise IRError(
-                "a model for VTA must have fixed shapes, and no branch, loop or recursion"
+                f"a model for {device} must have fixed shapes, and no branch, loop or recursion"
             )
 
     def run(self) -> None:

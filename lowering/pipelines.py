@@ -4,9 +4,10 @@ import enum
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, cast
 
 from xdsl.context import Context
+from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
@@ -25,6 +26,7 @@ from stepwell.dialects.module import (
 )
 from stepwell.dialects.relay.graphs import needs_inlining
 from stepwell.dialects.text import default_context, print_module
+from stepwell.dialects.tir.gpu import GPU_KERNEL, gpu_loops_in
 from stepwell.dialects.verify import verify_module
 from stepwell.lowering.generate_external import GenerateExternalPass
 from stepwell.lowering.host import is_fused, is_graph
@@ -36,6 +38,13 @@ from stepwell.lowering.signatures import holds_stages
 from stepwell.lowering.te_to_tir import TeToTirPass
 from stepwell.lowering.vta.handles import BindHandlesPass
 from stepwell.lowering.vta.runtime_calls import RuntimeCallsPass
+from stepwell.passes.gpu.expand_vthreads import ExpandVthreadsPass
+from stepwell.passes.gpu.insert_barriers import InsertBarriersPass
+from stepwell.passes.gpu.lower_allreduce import LowerAllreducePass
+from stepwell.passes.gpu.prefetch_tiles import PrefetchTilesPass
+from stepwell.passes.gpu.split_kernels import SplitKernelsPass
+from stepwell.passes.gpu.unify_threads import UnifyThreadsPass
+from stepwell.passes.gpu.verify_launches import VerifyLaunchesPass
 from stepwell.passes.relay.apply_tuning import ApplyTuningPass, Tuning
 from stepwell.passes.relay.cse import CsePass
 from stepwell.passes.relay.dce import DcePass
@@ -100,7 +109,7 @@ from stepwell.reference import Weights
 from stepwell.support.errors import InternalError, IRError, StepwellError, TargetError, suggest
 from stepwell.targets.composite import split_target
 from stepwell.targets.history import History
-from stepwell.targets.target import parse_target
+from stepwell.targets.target import CpuTarget, parse_target
 
 
 class Level(enum.IntEnum):
@@ -121,11 +130,16 @@ class Step(NamedTuple):
     otherwise: ModulePass | None = None
     """What must run in its place when it is off."""
 
-    @property
-    def is_for_vta(self) -> bool:
-        return "vta" in self.run.name.split("-")
+    def suits(self, target: CpuTarget | None) -> bool:
+        """A pass with "vta" or "gpu" in its name is only for those."""
+        words, gpu = self.run.name.split("-"), target and target.gpu
+        if "vta" in words:
+            return bool(target and target.vta)
+        return bool(gpu) if "gpu" in words else not (gpu and isinstance(self.run, _FOR_CPUS))
 
 
+_FOR_CPUS = (RecognizeAttentionPass, PackDotsPass, UseWinogradPass, JoinInPlacePass, FuseChainsPass)
+"""They rely on a CPU's caches or instructions, or would misalign a GPU's vectors."""
 _TO_ONE_GRAPH = Step(InlineGraphsPass())
 _TO_INTEGERS = Step(IntegerProductsPass())
 """An accelerator has a scheme of its own, which `relay-calibrate` moves a quantised model to."""
@@ -199,8 +213,13 @@ STEPS: dict[Level, Sequence[Step]] = {
     ],
     Level.LOW_TIR: [
         Step(CheckBoundsPass(), 0),  # only on request, and while each axis has its own index
+        Step(ExpandVthreadsPass()),
+        Step(UnifyThreadsPass()),
+        Step(LowerAllreducePass()),
+        Step(PrefetchTilesPass(), 1),
         Step(FlattenPass()),
         Step(SimplifyPass(), 0),  # digits rejoin, which shows the vectoriser what is contiguous
+        Step(InsertBarriersPass()),
         Step(VectorizePass(), 0),
         Step(ExpandMathPass(), 0),
         Step(ContractPass(), 1),
@@ -209,6 +228,8 @@ STEPS: dict[Level, Sequence[Step]] = {
         Step(RuntimeCallsPass()),
         Step(BindSymbolsPass()),  # before outlining, which then captures them
         Step(OutlineParallelPass()),
+        Step(SplitKernelsPass()),
+        Step(VerifyLaunchesPass()),
     ],
     Level.LLVM: [Step(EmitLlvmPass())],
 }
@@ -285,7 +306,7 @@ class Options:
         """These options, with what the module's target implies."""
         target = target_of(module) if self.target is None else parse_target(self.target)
         if target.vta is None:
-            return self
+            return self if target.gpu is None else replace(self, target=target.text)
         return replace(self, target=target.text, quantization=self.quantization or Quantization())
 
     @property
@@ -317,12 +338,12 @@ class Options:
     def passes_to(self, level: Level) -> Iterator[ModulePass]:
         """The passes from the level before."""
         yield from (extra for where, extra in self.extra_passes if where == level - 1)
-        steps = STEPS[level]
+        steps, target = STEPS[level], None if self.target is None else parse_target(self.target)
         if level is Level.FUSED:
             yield from self.quantizing_passes()
             rest = steps[steps.index(_TO_INT8[-1]) + 1 :]
             steps = rest if self.quantization else [*_TO_LAYERS, *rest]
-        for run, from_level, otherwise in (s for s in steps if self.is_for_vta or not s.is_for_vta):
+        for run, from_level, otherwise in (step for step in steps if step.suits(target)):
             if isinstance(run, CheckBoundsPass) and not self.check_bounds:
                 continue
             if isinstance(run, MatchPatternsPass):
@@ -364,6 +385,8 @@ def level_of(module: ModuleOp) -> Level:
 
 
 def _is_above_low_tir(op: Operation) -> bool:
+    if isinstance(op, func.FuncOp) and target_of(cast(ModuleOp, op.parent_op())).gpu:
+        return GPU_KERNEL not in op.attributes and bool(gpu_loops_in(op))
     return is_parallel_loop(op) or op.dialect_name() == "vta"
 
 

@@ -57,7 +57,9 @@ class Recipe(NamedTuple):
         if descent.level is not Level.TE:
             return None
         target, graphs = target_of(module), public_functions(module)
-        if target.vta or LLVM_IMPORTS in module.attributes or {*map(is_graph, graphs)} != {True}:
+        if target.vta or target.gpu:
+            return None
+        if LLVM_IMPORTS in module.attributes or {*map(is_graph, graphs)} != {True}:
             return None
         recipe = cls(target.text, options.opt_level, sorted(options.disabled))
         passes = recipe.passes()

@@ -31,6 +31,6 @@ def split_target(text: str) -> Composite:
         raise TargetError(
             f"target '{text}' must list back ends and then one CPU, as in 'cblas, llvm'"
         )
-    if rest.split()[0] == "ext_dev" or parse_target(rest).vta is not None:
+    if rest.split()[0] == "ext_dev" or parse_target(rest).vta or parse_target(rest).gpu:
         raise TargetError(f"back end '{names[0]}' runs beside a CPU target, not beside '{rest}'")
     return Composite(tuple(dict.fromkeys(names)), rest)

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import llvmlite.binding as llvm
 
 from stepwell.support import host
 from stepwell.support.errors import TargetError, suggest
 from stepwell.support.memory import ALIGNMENT
-from stepwell.targets import cpus
+from stepwell.targets import cpus, gpu
+from stepwell.targets.gpu import Gpu
 from stepwell.targets.vta.config import Memory, VtaConfig
 
 _OPTIONS = (
@@ -27,7 +28,7 @@ _OPTIONS = (
 """The last three are labels in TVM's target strings, which change nothing here."""
 _VTA_OPTIONS = {key.lower().replace("_", "-"): key for key in VtaConfig().to_json()}
 _VTA_FLAGS = {"0": False, "1": True}
-_KINDS = {"llvm": _OPTIONS, "vta": (*_OPTIONS, *_VTA_OPTIONS)}
+_KINDS = {"llvm": _OPTIONS, "vta": (*_OPTIONS, *_VTA_OPTIONS), **gpu.OPTIONS}
 _ON_MACOS = ("x86_64", "aarch64")
 _ABIS = {"armv7": ["aapcs-linux"], "riscv64": ["lp64d"]}
 _USUAL_TRIPLES = {name: f"{name}-linux-gnu" for name in cpus.PROCESSORS} | {
@@ -50,6 +51,8 @@ class CpuTarget:
     cores: int
     vta: VtaConfig | None = None
     """The accelerator that this CPU drives."""
+    gpu: Gpu | None = None
+    """The GPU that runs every kernel. This CPU then only launches them."""
 
     @property
     def alignment(self) -> int:
@@ -99,8 +102,13 @@ def parse_target(text: str) -> CpuTarget:
     """`llvm [-mcpu=NAME] [-mtriple=TRIPLE] [-mattr=+a,-b] [-num-cores=N]`; bare, it is this CPU.
 
     `vta` takes those options for its host, and each setting of its configuration: `-log-block=5`.
+    `cuda`, `nvptx` and `rocm` name a GPU.
     """
     options = _parse_options(text)
+    if (kind := text.split()[0]) in gpu.OPTIONS:
+        # The baseline of any architecture will do for launching, and has a GPU's 16-byte vectors.
+        launcher = parse_target(f"llvm -mtriple={options.get('host', llvm.get_process_triple())}")
+        return replace(launcher, text=" ".join(text.split()), gpu=gpu.gpu_from(kind, options))
     triple, architecture, system = _platform(options)
     same_platform = (architecture, system) == (host.architecture(), host.system())
     name = options.get("mcpu", cpus.BASELINE[architecture] if "mtriple" in options else "native")
@@ -123,7 +131,7 @@ def parse_target(text: str) -> CpuTarget:
         l1_bytes=processor.l1_bytes,
         l2_bytes=processor.l2_bytes,
         cores=cores,
-        vta=_vta_config(options) if text.split()[0] == "vta" else None,
+        vta=_vta_config(options) if kind == "vta" else None,
     )
 
 

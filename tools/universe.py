@@ -11,6 +11,13 @@ from xdsl.universe import Universe
 
 PASS_NAMES = (
     "emit-llvm",
+    "gpu-expand-vthreads",
+    "gpu-insert-barriers",
+    "gpu-lower-allreduce",
+    "gpu-prefetch-tiles",
+    "gpu-split-kernels",
+    "gpu-unify-threads",
+    "gpu-verify-launches",
     "relay-apply-tuning",
     "relay-calibrate",
     "relay-cse",

@@ -314,7 +314,7 @@ class Stage:
         self._on_loop(te.UnrollOp, var)
 
     def bind(self, ivar: IterVar, thread_ivar: IterVar) -> None:
-        """Spread a loop over VTA's "cthread", or over GPU threads, which only lowers so far."""
+        """Spread a loop over a GPU's blocks, threads or "vthread", or over VTA's "cthread"."""
         with at_caller("te.bind", ScheduleError):
             if not isinstance(thread_ivar, IterVar):
                 raise ScheduleError(f"expected a te.thread_axis, not {thread_ivar!r}")
@@ -408,8 +408,17 @@ class Stage:
         self._replace(te.SetScopeOp, te.SetScopeOp(self._stage.results[0], scope=scope))
 
     def double_buffer(self) -> None:
-        """On VTA, fill the stage's next tile while the last is in use. A CPU has no use for it."""
+        """On VTA or a GPU, fetch the stage's next tile while the last is in use."""
         self._replace(te.DoubleBufferOp, te.DoubleBufferOp(self._stage.results[0]))
+
+    def storage_align(self, axis: IterVar, factor: int, offset: int) -> None:
+        """Pad the stage's memory, so that the stride of `axis` is `offset` modulo `factor`."""
+        with at_caller("te.storage_align", ScheduleError):
+            positions = [k for k, own in enumerate(self.op.axis) if own is axis]
+            if not positions:
+                raise ScheduleError(f"{axis!r} is not one of the axes {self.op.axis}")
+            settings = {"axis": positions[0], "factor": int(factor), "offset": int(offset)}
+            self._schedule._add(te.StorageAlignOp(self._stage.results[0], **settings))
 
     def set_store_predicate(self, predicate: Operand) -> None:
         """Compute and store only the elements where comparisons of this stage's loops hold."""
@@ -420,11 +429,16 @@ class Stage:
             for key in variables_of(*conditions):
                 if isinstance(key, Key) and key not in loops:
                     raise ScheduleError(f"{key} is not a loop of {self.op.name}, nor bound to one")
-            self._schedule._add(
-                te.StorePredicateOp(
-                    self._stage.results[0], [substitute(c, loops) for c in conditions]
-                )
-            )
+            # After a reduction across threads, the first is the one that stores anyway.
+            crossing = {
+                handle: 0
+                for axis, handle in self._loops.items()
+                if axis.thread_tag and te.is_reduced(handle)
+            }
+            conditions = [substitute(substitute(c, loops), crossing) for c in conditions]
+            if any(isinstance(c, int) and c < 0 for c in conditions) and crossing:
+                raise ScheduleError(f"{predicate} must hold for thread 0, which stores the result")
+            self._schedule._add(te.StorePredicateOp(self._stage.results[0], conditions))
 
 
 def create_schedule(ops: Any) -> Schedule:

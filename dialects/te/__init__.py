@@ -12,6 +12,7 @@ from stepwell.dialects.te.annotations import (
     PrefetchOp,
     RfactorOp,
     SetScopeOp,
+    StorageAlignOp,
     StorePredicateOp,
 )
 from stepwell.dialects.te.compute import ComputeOp, ReadOp, StageOp, YieldOp, yielded
@@ -50,6 +51,7 @@ Te = Dialect(
         PragmaOp,
         AutoUnrollOp,
         PrefetchOp,
+        StorageAlignOp,
         StorePredicateOp,
         ComputeOp,
         ReadOp,
@@ -103,6 +105,7 @@ __all__ = [
     "SplitOp",
     "StageOp",
     "StateOp",
+    "StorageAlignOp",
     "StorePredicateOp",
     "Te",
     "TensorizeOp",

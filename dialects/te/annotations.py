@@ -83,26 +83,27 @@ class RfactorOp(SchedulePrimitive):
 
 @irdl_op_definition
 class BindOp(MarkLoopOp):
-    """Spread a loop over an axis of a GPU's threads: `te.bind %i thread "blockIdx.x"`."""
+    """Spread a loop over an axis of a GPU's threads: `te.bind %i thread "blockIdx.x"`.
+
+    A reduced loop can be bound to `threadIdx`, and the threads then combine their parts.
+    """
 
     name = "te.bind"
     KIND: ClassVar[tir.LoopKind] = tir.LoopKind.SERIAL
-    THREADS: ClassVar[tuple[str, ...]] = (
-        *(f"{level}Idx.{axis}" for level in ("block", "thread") for axis in "xyz"),
-        "vthread",
-        "cthread",
-    )
+    THREADS: ClassVar[tuple[str, ...]] = (*sorted(tir.GPU_AXES), *tir.VIRTUAL_AXES)
     thread = prop_def(StringAttr)
 
     def verify_(self) -> None:
-        if is_reduced(self.loop):
-            raise VerifyException(
-                f"{describe_loop(self.loop)} is reduced, and reducing across threads is not "
-                "supported"
-            )
         if self.thread.data not in self.THREADS:
             raise VerifyException(
                 f"there is no thread axis {self.thread}" + suggest(self.thread.data, self.THREADS)
+            )
+        if not isinstance(stage_of(self.loop), ComputeOp):
+            super().verify_()
+        if is_reduced(self.loop) and self.thread.data not in tir.THREAD_AXES:
+            raise VerifyException(
+                f"{describe_loop(self.loop)} is reduced, and only the threads of one block can "
+                "combine their parts; bind it to threadIdx, or use rfactor"
             )
 
 
@@ -124,13 +125,33 @@ class SetScopeOp(SchedulePrimitive):
 
 @irdl_op_definition
 class DoubleBufferOp(SchedulePrimitive):
-    """Let an accelerator fill one tile of a stage while it uses the last: `te.double_buffer %t`."""
+    """Let VTA or a GPU fetch one tile of a stage while it uses the last: `te.double_buffer %t`."""
 
     name = "te.double_buffer"
     tensor = operand_def(TensorType)
 
     def verify_(self) -> None:
         stage_of_tensor(self.tensor)
+
+
+@irdl_op_definition
+class StorageAlignOp(SchedulePrimitive):
+    """Pad a stage's memory, so that the stride of an axis is `offset` more than a multiple.
+
+    `te.storage_align %t axis 0 factor 32 offset 4` keeps the rows of a tile in different banks.
+    """
+
+    name = "te.storage_align"
+    tensor = operand_def(TensorType)
+    axis = prop_def(IntAttr)
+    factor = prop_def(IntAttr)
+    offset = prop_def(IntAttr)
+
+    def verify_(self) -> None:
+        if not 0 <= self.axis.data < len(_require_compute(self.tensor).shape) - 1:
+            raise VerifyException(f"axis {self.axis.data} must be one of the stage's, but the last")
+        if not 0 <= self.offset.data < self.factor.data:
+            raise VerifyException("the offset must be from 0 to less than the factor")
 
 
 @irdl_op_definition

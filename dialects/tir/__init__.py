@@ -3,9 +3,20 @@
 from xdsl.ir import Dialect
 
 from stepwell.dialects.index_syntax import LANE
-from stepwell.dialects.tir.control import ForOp, IfOp, LaunchOp, LoopKind, YieldOp
+from stepwell.dialects.tir.control import (
+    BLOCK_AXES,
+    GPU_AXES,
+    THREAD_AXES,
+    VIRTUAL_AXES,
+    ForOp,
+    IfOp,
+    LaunchOp,
+    LoopKind,
+    YieldOp,
+)
 from stepwell.dialects.tir.dot import DotOp
 from stepwell.dialects.tir.effects import CallbackOp, CallExternOp, CheckOp
+from stepwell.dialects.tir.gpu import AllreduceOp, BarrierOp, CombinedOp, LaunchGridOp, ShuffleOp
 from stepwell.dialects.tir.host import CallOp, CopyOp, ReserveOp, SizeOp, WhileOp
 from stepwell.dialects.tir.indexed import IndexedOp, IndicesAttr
 from stepwell.dialects.tir.memory import (
@@ -48,6 +59,11 @@ Tir = Dialect(
         IfOp,
         YieldOp,
         LaunchOp,
+        BarrierOp,
+        ShuffleOp,
+        AllreduceOp,
+        CombinedOp,
+        LaunchGridOp,
         CallExternOp,
         CallbackOp,
         CheckOp,
@@ -81,12 +97,18 @@ Tir = Dialect(
 )
 
 __all__ = [
+    "BLOCK_AXES",
     "DOUBLE_BUFFER",
+    "GPU_AXES",
     "LANE",
     "SCOPES",
     "SRAM_SCOPES",
+    "THREAD_AXES",
+    "VIRTUAL_AXES",
     "AccessOp",
     "AllocOp",
+    "AllreduceOp",
+    "BarrierOp",
     "BroadcastOp",
     "BufferType",
     "CallExternOp",
@@ -95,6 +117,7 @@ __all__ = [
     "CastOp",
     "CheckOp",
     "CmpOp",
+    "CombinedOp",
     "CopyOp",
     "DotOp",
     "ForOp",
@@ -103,6 +126,7 @@ __all__ = [
     "IndexOp",
     "IndexedOp",
     "IndicesAttr",
+    "LaunchGridOp",
     "LaunchOp",
     "LlvmOp",
     "LoadOp",
@@ -116,6 +140,7 @@ __all__ = [
     "ReserveOp",
     "ScratchOp",
     "SelectOp",
+    "ShuffleOp",
     "SizeOp",
     "StaticOp",
     "StoreOp",

@@ -41,6 +41,12 @@ from stepwell.dialects.tir.memory import BufferType
 from stepwell.dialects.tir.scalar import verify_value_type
 from stepwell.support.index import Index
 
+BLOCK_AXES = ("blockIdx.z", "blockIdx.y", "blockIdx.x")
+THREAD_AXES = ("threadIdx.z", "threadIdx.y", "threadIdx.x")
+GPU_AXES = (*BLOCK_AXES, *THREAD_AXES)
+VIRTUAL_AXES = ("vthread", "cthread")
+"""One real thread takes the iterations of such a loop, interleaved."""
+
 
 class LoopKind(enum.StrEnum):
     SERIAL = enum.auto()
@@ -77,6 +83,10 @@ class ForOp(IndexedOp):
         return LoopKind(self.loop_kind.data)
 
     @property
+    def axis(self) -> str | None:
+        return None if self.thread is None else self.thread.data
+
+    @property
     def counter(self) -> BlockArgument:
         return self.body.block.args[0]
 
@@ -88,6 +98,8 @@ class ForOp(IndexedOp):
             raise VerifyException("the body takes one index")
         if self.thread is not None and self.kind is not LoopKind.SERIAL:
             raise VerifyException(f"a loop bound to a thread axis cannot also be {self.kind}")
+        if self.axis not in (None, *GPU_AXES, *VIRTUAL_AXES):
+            raise VerifyException(f"there is no thread axis {self.thread}")
         begin, end = self.indices
         if self.kind in (LoopKind.VECTORIZE, LoopKind.UNROLL) and not isinstance(end - begin, int):
             raise VerifyException(f"a loop to {self.kind} needs a constant number of iterations")

@@ -17,6 +17,7 @@ from stepwell.dialects import te, tir
 from stepwell.dialects.locations import describe
 from stepwell.dialects.te.schedule import LONGEST_FIXED_LOOP, MOST_UNROLLED_COPIES
 from stepwell.lowering.loops.replay import Loop, Stage
+from stepwell.lowering.loops.threads import assign_scopes, check_bindings, sharing_loops
 from stepwell.support.errors import ScheduleError
 from stepwell.support.index import (
     Facts,
@@ -39,6 +40,7 @@ def infer_bounds(stages: Sequence[Stage]) -> None:
     for stage in stages:
         for read in stage.op.reads:
             readers[read.tensor.owner].append((stage, read))
+    assign_scopes(stages)
     for position, stage in reversed(list(enumerate(stages))):
         box = [Span(0, extent) for extent in stage.op.extents]
         if stage.placement is not None:
@@ -46,7 +48,8 @@ def infer_bounds(stages: Sequence[Stage]) -> None:
         if stage.scan is not None and set(stage.op.results) & set(stage.scan.op.operands):
             box[0] = Span(_step(stage.scan), 1)
         elif stage.site is not None:
-            needs = [needed(stage.site, *reading) for reading in readers[stage.op]]
+            sharing = sharing_loops(stage)
+            needs = [needed(stage.site, *reading, sharing) for reading in readers[stage.op]]
             for axis, spans in enumerate(zip(*needs, strict=True)):
                 span = functools.reduce(union, spans)
                 if span is not None and _is_smaller(span, box[axis]):
@@ -54,6 +57,7 @@ def infer_bounds(stages: Sequence[Stage]) -> None:
         stage.origin = [span.start for span in box[: len(stage.op.shape)]]
         stage.set_extents([span.extent for span in box])
         _check_marks(stage)
+        check_bindings(stage)
     for stage in stages:
         _check_unrolling(stage)
     for scan in stages:
@@ -132,6 +136,7 @@ def _check_marks(stage: Stage) -> None:
     vector = None
     for loop in stage.loops:
         spreads = loop.kind in (tir.LoopKind.VECTORIZE, tir.LoopKind.PARALLEL) and loop.extent != 1
+        spreads |= loop.axis in tir.GPU_AXES
         inside = [loop.mark] * spreads + [
             a for a in loop.annotations if isinstance(a, te.TensorizeOp)
         ]
@@ -180,10 +185,12 @@ def _check_unrolling(stage: Stage) -> None:
         )
 
 
-def needed(site: Loop, reader: Stage, read: te.ReadOp) -> list[Span | None]:
-    """For each axis, what `read` touches during one iteration of `site`."""
+def needed(
+    site: Loop, reader: Stage, read: te.ReadOp, sharing: Sequence[Loop] = ()
+) -> list[Span | None]:
+    """For each axis, what `read` touches during one iteration of `site`, and all of `sharing`."""
     loops = reader.enclosing_loops() + reader.loops
-    return spans_while(loops[loops.index(site) + 1 :], reader, read.indices)
+    return spans_while([*sharing, *loops[loops.index(site) + 1 :]], reader, read.indices)
 
 
 def spans_while(

@@ -1,4 +1,4 @@
-"""Prefetching and automatic unrolling, which change no result."""
+"""Prefetching, padding and automatic unrolling, which change no result."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,9 +6,11 @@ from xdsl.dialects.builtin import IndexType, StringAttr
 from xdsl.ir import Block, Operation, SSAValue
 
 from stepwell.dialects import te, tir
+from stepwell.dialects.locations import describe
 from stepwell.dialects.te.schedule import MOST_UNROLLED_COPIES
 from stepwell.lowering.loops.bounds import needed
 from stepwell.lowering.loops.replay import Loop
+from stepwell.support.errors import ScheduleError
 from stepwell.support.index import (
     Index,
     Span,
@@ -71,6 +73,26 @@ def emit_prefetch(
         moves[whole:] = [*[0] * (len(spans) - whole - 1), (first + moves[whole]) * step]
         point = [substitute(span.start, later) + m for span, m in zip(spans, moves, strict=True)]
         inner.add_op(tir.PrefetchOp(buffer, point))
+
+
+def padded_shape(
+    shape: Sequence[Index], alignments: Mapping[int, te.StorageAlignOp]
+) -> list[Index]:
+    """The stride of an axis grows with the length of the next."""
+    padded = list(shape)
+    for axis, op in sorted(alignments.items(), reverse=True):
+        length, rest = padded[axis + 1], product(padded[axis + 2 :])
+        if not isinstance(length, int) or not isinstance(rest, int):
+            raise ScheduleError(f"{describe(op)}: the stride of axis {axis} is not a constant")
+        lengths = range(length, length + op.factor.data)
+        fitting = [n for n in lengths if n * rest % op.factor.data == op.offset.data]
+        if not fitting:
+            raise ScheduleError(
+                f"{describe(op)}: the stride of axis {axis} is a multiple of {rest}, so it cannot "
+                "have that offset; align the last axis but one"
+            )
+        padded[axis + 1] = fitting[0]
+    return padded
 
 
 def unroll_short_nests(body: Block, most_steps: int, *, with_own_loop: bool) -> None:

@@ -1,19 +1,25 @@
 """Building the loop nest of each stage, once its bounds are known."""
 
 from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import FloatAttr, IndexType, IntegerAttr, UnitAttr
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.rewriter import Rewriter
 
 from stepwell.dialects import relay, te, tir
 from stepwell.dialects.locations import describe, stamp
 from stepwell.dialects.tir.copying import Copier
-from stepwell.lowering.loops.hints import emit_prefetch, unroll_short_nests
+from stepwell.lowering.loops.hints import emit_prefetch, padded_shape, unroll_short_nests
 from stepwell.lowering.loops.replay import Loop, Stage
 from stepwell.lowering.loops.tensorize import match_intrinsic
+from stepwell.lowering.loops.threads import is_collective, is_within_block, reduced_across_threads
 from stepwell.support.errors import ScheduleError
 from stepwell.support.index import Facts, Index, substitute, variable, variables_of
+
+_Place: TypeAlias = tuple[SSAValue, Sequence[Index]]
+"""An element of a buffer."""
 
 
 class NestBuilder:
@@ -23,6 +29,7 @@ class NestBuilder:
         self._buffers, self._results = buffers, set(buffers)
         self._stages: dict[SSAValue, Stage] = {v: s for s in stages for v in s.op.results}
         self._counters: dict[Loop, Index] = {}
+        self._threads: dict[Loop, SSAValue] = {}
         # A scan's init, update and state are all parts of its result.
         self._wholes = {
             part: stage.op.results[position % len(stage.op.results)]
@@ -61,6 +68,8 @@ class NestBuilder:
             )
         elif isinstance(stage.op, te.ScanOp):
             self._nest(stage.loops, _guards(stage), block, lambda *_: None)
+        elif crossing := reduced_across_threads(stage):
+            self._reduce_across_threads(stage, crossing, block)
         else:
             self._emit_compute(stage, block)
         op = block.first_op if previous is None else previous.next_op
@@ -75,10 +84,11 @@ class NestBuilder:
                 f"{describe(stage.op)}: {stage.name} is a result, so it cannot have scope "
                 f'"{stage.scope}"; give that to its cache_write'
             )
+        for op in stage.alignments.values() if tensor in self._results else ():
+            raise ScheduleError(f"{describe(op)}: {stage.name} is a result, so it must be dense")
         if tensor not in self._buffers:
-            alloc = tir.AllocOp(
-                tir.BufferType(stage.shape or type_.shape, type_.dtype), stage.scope
-            )
+            shape = padded_shape(stage.shape or type_.shape, stage.alignments)
+            alloc = tir.AllocOp(tir.BufferType(shape, type_.dtype), stage.scope)
             alloc.result.name_hint = tensor.name_hint
             if stage.double_buffered:
                 alloc.attributes[tir.DOUBLE_BUFFER] = UnitAttr()
@@ -121,6 +131,48 @@ class NestBuilder:
         else:
             self._nest(outer, guards, block, step("body"))
 
+    def _reduce_across_threads(self, stage: Stage, crossing: Sequence[Loop], block: Block) -> None:
+        """Each thread reduces its part in registers. Guards may skip that, but not the exchange."""
+        guards, compute = _guards(stage), stage.compute
+        reduced = [loop for loop in stage.loops if loop.reduced]
+        spatial = [g for g in guards if not any(_is_own_reduced(k, stage) for k in variables_of(g))]
+        uniform = [g for g in spatial if not any(map(is_within_block, variables_of(g)))]
+
+        def reduction(into: Block, _: list[Index]) -> None:
+            for loop in crossing:
+                into = self._open(loop, into)
+            parts = [
+                tir.AllocOp(tir.BufferType([], t.type.dtype), "local") for t in compute.tensors
+            ]
+            into.add_ops(parts)
+            places: list[_Place] = [(part.result, []) for part in parts]
+            for part in parts:
+                part.result.name_hint = "part"
+            self._initialise(stage, into, places)
+            own = [guard for guard in guards if guard not in uniform]
+            update = lambda inner, _: self._update(stage, inner, places)  # noqa: E731
+            self._nest(reduced, own, into, update, opened=crossing)
+            into.add_ops(loads := [tir.LoadOp(*place) for place in places])
+            combiner = Copier().copy_block(compute.combiner.block)
+            assert combiner.last_op is not None
+            Rewriter.replace_op(combiner.last_op, tir.CombinedOp(*combiner.last_op.operands))
+            counters = [self._threads[loop] for loop in crossing]
+            into.add_op(
+                all_ := tir.AllreduceOp([x.result for x in loads], counters, Region(combiner))
+            )
+            first = [-variable(loop) for loop in crossing] * (stage.scope != "local")
+            into = self._guarded([g for g in spatial if g not in uniform] + first, into)
+            _store(all_.results, self._places(stage), into)
+
+        self._nest([loop for loop in stage.loops if not loop.reduced], uniform, block, reduction)
+
+    def _guarded(self, guards: Sequence[Index], block: Block) -> Block:
+        if not guards:
+            return block
+        test = tir.TestOp([substitute(guard, self._counters) for guard in guards])
+        block.add_ops([test, tir.IfOp(test.result, guarded := Block())])
+        return guarded
+
     def _nest(
         self,
         loops: Sequence[Loop],
@@ -130,23 +182,39 @@ class NestBuilder:
         *,
         attach: bool = True,
         pending: Sequence[Loop] = (),
+        opened: Sequence[Loop] = (),
     ) -> None:
-        """Each guard goes just inside the last loop that it depends on."""
-        opened = []
-        for position in range(len(loops) + 1):
-            unopened = {*loops[position:], *pending}
-            if ready := [guard for guard in guards if unopened.isdisjoint(variables_of(guard))]:
-                guards = [guard for guard in guards if guard not in ready]
-                test = tir.TestOp([substitute(guard, self._counters) for guard in ready])
-                block.add_ops([test, tir.IfOp(test.result, guarded := Block())])
-                block = guarded
-            if position and attach:
-                self._emit_attached(loops[position - 1], block)
-            if position < len(loops):
-                block = self._open(loops[position], block)
-                opened.append(block)
+        """Each guard goes just inside the last loop that it depends on.
+
+        One that tells the threads of a block apart also waits for the stages that need them all.
+        """
+        bodies = []
+
+        def place_guards(unopened: Sequence[Loop], still_to_attach: Sequence[Loop]) -> None:
+            nonlocal block, guards
+            waiting = {*unopened, *pending}
+            stages = (s for loop in (*still_to_attach, *pending) for s in loop.attached)
+            together = attach and any(map(is_collective, stages))
+            ready = [
+                guard
+                for guard in guards
+                if not any(
+                    k in waiting or (together and is_within_block(k)) for k in variables_of(guard)
+                )
+            ]
+            guards = [guard for guard in guards if guard not in ready]
+            block = self._guarded(ready, block)
+
+        place_guards(loops, loops)
+        for position, loop in enumerate(loops):
+            block = block if loop in opened else self._open(loop, block)
+            bodies.append(block)
+            place_guards(loops[position + 1 :], loops[position:])
+            if attach:
+                self._emit_attached(loop, block)
+                place_guards(loops[position + 1 :], loops[position + 1 :])
         innermost(block, guards)
-        for loop, body in zip(loops, opened, strict=True):
+        for loop, body in zip(loops, bodies, strict=True):
             for op in loop.annotations:
                 if isinstance(op, te.AutoUnrollOp):
                     unroll_short_nests(body, op.steps.data, with_own_loop=loop.extent != 1)
@@ -163,40 +231,42 @@ class NestBuilder:
             self.emit_stage(stage, block)
 
     def _open(self, loop: Loop, block: Block) -> Block:
-        if loop.extent == 1:
+        if loop.extent == 1 and loop.axis not in tir.GPU_AXES:
             self._counters[loop] = 0
             return block
         body = Block(arg_types=[IndexType()])
         body.args[0].name_hint = loop.name
-        self._counters[loop] = variable(body.args[0])
+        self._counters[loop] = 0 if loop.extent == 1 else variable(body.args[0])
         block.add_op(op := tir.ForOp(0, loop.extent, loop.kind, body))
         if isinstance(loop.mark, te.BindOp):
             op.thread, op.location = loop.mark.thread, loop.mark.location
+            self._threads[loop] = op.counter
         return body
 
-    def _element(self, stage: Stage, tensor: SSAValue) -> list[Index]:
+    def _places(self, stage: Stage) -> list[_Place]:
         point = list(stage.axis_values().values())[: len(stage.origin)]
-        return self.address(stage, tensor, point)
+        return [(self.buffer(t), self.address(stage, t, point)) for t in stage.op.results]
 
-    def _store(self, stage: Stage, values: Sequence[SSAValue], block: Block) -> None:
-        for tensor, value in zip(stage.op.results, values, strict=True):
-            block.add_op(tir.StoreOp(value, self.buffer(tensor), self._element(stage, tensor)))
-
-    def _initialise(self, stage: Stage, block: Block) -> None:
+    def _initialise(self, stage: Stage, block: Block, places: Sequence[_Place] = ()) -> None:
         numbers = [a for a in stage.compute.identity if isinstance(a, FloatAttr | IntegerAttr)]
         block.add_ops(constants := [arith.ConstantOp(number) for number in numbers])
-        self._store(stage, [constant.result for constant in constants], block)
+        _store([constant.result for constant in constants], places or self._places(stage), block)
 
-    def _update(self, stage: Stage, block: Block) -> None:
+    def _update(self, stage: Stage, block: Block, places: Sequence[_Place] = ()) -> None:
+        places = places or self._places(stage)
         values = _BodyCopier(self, stage).copy_yielding(stage.compute.body.block, block)
         if stage.compute.is_reduction:
-            loads = [tir.LoadOp(self.buffer(t), self._element(stage, t)) for t in stage.op.results]
-            block.add_ops(loads)
+            block.add_ops(loads := [tir.LoadOp(*place) for place in places])
             combiner = stage.compute.combiner.block
             operands = [load.result for load in loads] + values
             copier = Copier(values=dict(zip(combiner.args, operands, strict=True)))
             values = copier.copy_yielding(combiner, block)
-        self._store(stage, values, block)
+        _store(values, places, block)
+
+
+def _store(values: Sequence[SSAValue], places: Sequence[_Place], block: Block) -> None:
+    for value, place in zip(values, places, strict=True):
+        block.add_op(tir.StoreOp(value, *place))
 
 
 def _is_own_reduced(key: object, stage: Stage) -> bool:

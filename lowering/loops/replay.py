@@ -42,6 +42,11 @@ class Loop:
     def kind(self) -> tir.LoopKind:
         return tir.LoopKind.SERIAL if self.mark is None else self.mark.KIND
 
+    @property
+    def axis(self) -> str | None:
+        """The thread axis that it is bound to."""
+        return self.mark.thread.data if isinstance(self.mark, te.BindOp) else None
+
 
 @dataclass(frozen=True)
 class Relation:
@@ -90,6 +95,7 @@ class Stage:
         """The scan whose every step computes this stage."""
         self.scope: str | None = None
         self.double_buffered = False
+        self.alignments: dict[int, te.StorageAlignOp] = {}
         self.pragma: te.PragmaOp | None = None
         self.predicates: list[Index] = []
 
@@ -238,6 +244,8 @@ class Replayer:
             self.stages[te.stage_of_tensor(op.tensor)].scope = op.scope.data
         elif isinstance(op, te.DoubleBufferOp):
             self.stages[te.stage_of_tensor(op.tensor)].double_buffered = True
+        elif isinstance(op, te.StorageAlignOp):
+            self.stages[te.stage_of_tensor(op.tensor)].alignments[op.axis.data] = op
         elif isinstance(op, te.PragmaOp):
             self.live_loop(op.loop, op).stage.pragma = op
         elif isinstance(op, te.StorePredicateOp):

@@ -8,25 +8,17 @@ from xdsl.dialects.builtin import IndexType, ModuleOp, StringAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.rewriter import InsertPoint
 from xdsl.traits import SymbolTable
 
 from stepwell.dialects import tir
 from stepwell.dialects.locations import describe
 from stepwell.dialects.module import ancestors, fresh_name, functions
 from stepwell.passes.rewriting import rewrite
+from stepwell.passes.tir.capturing import capture
 from stepwell.passes.tir.scopes import is_in_parallel_loop, is_parallel_loop
 from stepwell.support.errors import IRError
 from stepwell.support.index import variable
-
-
-def _free_values(region: Region) -> list[SSAValue]:
-    used = dict.fromkeys(operand for op in region.walk() for operand in op.operands)
-    return [value for value in used if not region.is_ancestor(value.owner)]
-
-
-def _replace_inside(region: Region, old: SSAValue, new: SSAValue) -> None:
-    old.replace_uses_with_if(new, lambda use: region.is_ancestor(use.operation))
 
 
 def _starts_threads(op: Operation) -> bool:
@@ -71,14 +63,7 @@ def _task(
         [tir.ForOp(variable(begin), variable(end), tir.LoopKind.SERIAL, body), func.ReturnOp()]
     )
     region = Region(block)
-
-    # Views are made again inside: arguments are taken not to overlap, and two views might.
-    while views := [v.owner for v in _free_values(region) if isinstance(v.owner, tir.ViewOp)]:
-        Rewriter.insert_op(copy := views[0].clone(), InsertPoint.at_start(block))
-        _replace_inside(region, views[0].result, copy.result)
-    captured = _free_values(region)
-    for value in captured:
-        _replace_inside(region, value, block.insert_arg(value.type, len(block.args)))
+    captured = capture(region, block)
     return func.FuncOp(name, (block.arg_types, []), region, "private"), captured
 
 

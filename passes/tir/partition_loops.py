@@ -17,6 +17,7 @@ from stepwell.dialects import tir
 from stepwell.dialects.locations import stamp
 from stepwell.dialects.module import functions
 from stepwell.dialects.tir.copying import Copier
+from stepwell.dialects.tir.gpu import is_gpu_loop
 from stepwell.passes.tir.scopes import facts_in_branches, facts_in_loop, is_in_sram
 from stepwell.support.index import Expr, Facts, Index, Span, span_of, variable, variables_of
 from stepwell.support.index.facts import normalize_condition
@@ -123,5 +124,6 @@ class PartitionLoopsPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
             # An accelerator pads as it loads, and needs each loop nest whole to see that.
-            if not any(map(is_in_sram, function.walk())):
+            # The threads of a GPU must stay together, and a test costs them little.
+            if not any(is_in_sram(inner) or is_gpu_loop(inner) for inner in function.walk()):
                 _partition_block(function.body.block, Facts(), self.max_depth)

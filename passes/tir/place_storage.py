@@ -4,6 +4,8 @@ A small buffer goes on the stack, where LLVM can keep it in registers. A larger 
 thread's scratch memory if it is inside a parallel loop, and otherwise in a workspace that the
 function takes as a last argument. An entry also takes one buffer with all its parameters. Only
 a buffer of symbolic size goes on the heap. An entry's slots come first in its workspace.
+
+For a GPU, the workspace is on the device, and a buffer inside a launch is a block's or a thread's.
 """
 
 import itertools
@@ -21,6 +23,7 @@ from stepwell.dialects import relay, tir, vta
 from stepwell.dialects.limits import check_arena
 from stepwell.dialects.locations import describe
 from stepwell.dialects.module import PARAMS, SLOTS, functions, is_private, target_of
+from stepwell.dialects.tir.gpu import is_gpu_loop
 from stepwell.dialects.tir.memory import users_of
 from stepwell.passes.compiled import compiled_kernels
 from stepwell.passes.tir.scopes import is_parallel_loop
@@ -115,6 +118,8 @@ class _Placer:
             elif isinstance(op, _Call):
                 if size := self._workspace_for(op):
                     arena.place(op, top, tir.byte_buffer(size))  # free again after the call
+            elif is_gpu_loop(op) and self._target.gpu:
+                _place_on_device(op)
             elif is_parallel_loop(op) and not in_parallel:
                 self._place_scratch(op.regions[0].block)
             else:
@@ -137,6 +142,9 @@ class _Placer:
             if not isinstance(entry, func.FuncOp) or is_private(entry) or top or type_.symbols:
                 raise IRError(f"{describe(op)}: slots must be an entry's first buffer")
             entry.attributes[SLOTS] = IntegerAttr(type_.static_bytes // 8, i64)
+            return arena.place(op, top, type_)
+        if self._target.gpu:
+            _check_in_device_memory(op, scope)
             return arena.place(op, top, type_)
         if scope not in ("global", "local", "stack"):
             raise IRError(
@@ -166,6 +174,35 @@ class _Placer:
             body.insert_op_before(memory := tir.ScratchOp(scratch.size), body.first_op)
             memory.result.name_hint = "scratch"
             scratch.settle_in(memory.result)
+
+
+def _check_in_device_memory(op: tir.AllocOp, scope: str) -> None:
+    """A buffer outside every launch is there for all of them."""
+    name = f"%{op.result.name_hint or 'buffer'}"
+    if scope != "global":
+        raise IRError(
+            f"{describe(op)}: {name} is {scope} memory, which lasts only as long as a block; "
+            "compute it at a loop that is bound to blockIdx, or inside one"
+        )
+    if op.result.type.symbols:
+        raise IRError(
+            f"{describe(op)}: on a GPU, the size of {name} cannot depend on "
+            f"{min(op.result.type.symbols)}; inline it, compute it at a loop, or pass it in"
+        )
+
+
+def _place_on_device(launch: Operation) -> None:
+    for op in launch.walk():
+        if isinstance(op, tir.AllocOp):
+            scope, name = op.scope.data if op.scope else "local", op.result.name_hint or "buffer"
+            if scope not in ("shared", "local", "stack"):
+                raise IRError(f'{describe(op)}: %{name} must be "shared" or "local", not "{scope}"')
+            if op.result.type.symbols:
+                raise IRError(
+                    f"{describe(op)}: %{name} is {scope} memory, so it needs a constant size, not "
+                    f"{op.result.type}; compute it at an inner loop"
+                )
+            op.scope = StringAttr("shared" if scope == "shared" else "stack")
 
 
 def _add_argument(function: func.FuncOp, name: str, size: int) -> SSAValue:

@@ -18,6 +18,7 @@ from stepwell.dialects import tir
 from stepwell.dialects.module import ancestors, functions
 from stepwell.dialects.tir.builder import constant_of
 from stepwell.dialects.tir.copying import replace_variable
+from stepwell.dialects.tir.gpu import is_gpu_loop
 from stepwell.passes.tir.scopes import facts_in_branches, facts_in_loop, is_checked
 from stepwell.support.index import Facts, Index, ceildiv, maximum, minimum, variable, variables_of
 from stepwell.support.index.expr import coefficient_of
@@ -96,7 +97,7 @@ def _simplify_loop(loop: tir.ForOp, facts: Facts) -> bool:
     if facts.proves(begin - end):
         Rewriter.erase_op(loop)
         return True
-    if facts.simplify(end - begin) == 1:
+    if facts.simplify(end - begin) == 1 and not is_gpu_loop(loop):
         replace_variable(loop.counter, begin)
         loop.body.block.erase_arg(loop.counter)
         _replace_with_block(loop, loop.body.block)
@@ -114,6 +115,12 @@ def _may_differ_by_lane(key: object) -> bool:
     return any(isinstance(op, tir.ForOp) and op.kind is tir.LoopKind.VECTORIZE for op in loops)
 
 
+def _is_on_gpu_threads(loop: tir.ForOp) -> bool:
+    """Such a loop has one length wherever it stands, and even one iteration is a launch."""
+    around = (loop, *ancestors(loop))
+    return is_gpu_loop(loop) or (loop.thread is not None and any(map(is_gpu_loop, around)))
+
+
 def _absorb_guard(loop: tir.ForOp, facts: Facts) -> bool:
     """Simplify the bounds, and turn `for i { if i < n {...} }` into a shorter loop."""
     begin, end = map(facts.simplify, loop.indices)
@@ -129,7 +136,7 @@ def _absorb_guard(loop: tir.ForOp, facts: Facts) -> bool:
         return False
     if guard.condition is not test.result or not test.result.has_one_use():
         return False
-    if guard.else_region.block.first_op is not None:
+    if guard.else_region.block.first_op is not None or _is_on_gpu_threads(loop):
         return False
     kept, absorbed = [], False
     for condition in _open_conditions(test, facts_in_loop(loop, facts)):

@@ -1,0 +1,1 @@
+"""Rewrites that turn loops bound to threads into kernels for a GPU."""

@@ -1,0 +1,1 @@
+"""Launching kernels on a GPU, or on its emulator."""

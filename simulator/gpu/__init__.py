@@ -1,0 +1,1 @@
+"""Running a GPU's kernels on the CPU, with every access checked."""
