@@ -15,8 +15,9 @@ from xdsl.passes import ModulePass
 from stepwell.dialects import relay, tir
 from stepwell.dialects.locations import describe
 from stepwell.dialects.module import LLVM_IMPORTS, entry_of, functions, names_attribute, target_of
+from stepwell.lowering.llvm.body import check_types
 from stepwell.lowering.llvm.codegen import link_imports
-from stepwell.lowering.llvm.function import FunctionEmitter, check_types
+from stepwell.lowering.llvm.function import FunctionEmitter
 from stepwell.lowering.llvm.interface import ENTRY_SYMBOL, check_address_space, describe_interface
 from stepwell.lowering.llvm.platforms import SPIN_HINTS, c_integer_attributes, data_layout
 from stepwell.lowering.llvm.ranges import IndexRanges
