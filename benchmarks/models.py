@@ -41,9 +41,9 @@ def resnet18(
     return _resnet(Network(weights=weights), [2, 2, 2, 2], False, shape)
 
 
-def resnet50(groups: int = 1) -> onnx.ModelProto:
+def resnet50(groups: int = 1, shape: list[int] = IMAGE) -> onnx.ModelProto:
     """With 32 groups, it is ResNeXt-50."""
-    return _resnet(Network(), [3, 4, 6, 3], bottleneck=True, groups=groups)
+    return _resnet(Network(), [3, 4, 6, 3], bottleneck=True, shape=shape, groups=groups)
 
 
 def resnet50_v2() -> onnx.ModelProto:

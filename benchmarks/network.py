@@ -17,8 +17,8 @@ class Network:
         self._tensors: list[onnx.TensorProto] = []
         self._inputs: list[onnx.ValueInfoProto] = []
 
-    def input(self, name: str, shape: list[int | str]) -> str:
-        self._inputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
+    def input(self, name: str, shape: list[int | str], dtype: int = TensorProto.FLOAT) -> str:
+        self._inputs.append(helper.make_tensor_value_info(name, dtype, shape))
         self.channels[name] = int(shape[1])
         return name
 
@@ -36,7 +36,7 @@ class Network:
     ) -> str:
         name = name or f"{op_type.lower()}{len(self._nodes)}"
         self._nodes.append(helper.make_node(op_type, inputs, [name], name, **attributes))
-        self.channels[name] = channels or self.channels[inputs[0]]
+        self.channels[name] = channels or self.channels.get(inputs[0], 0)
         return name
 
     def conv(
