@@ -11,7 +11,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 
 from stepwell.dialects import relay, te
 from stepwell.dialects.locations import describe
-from stepwell.dialects.module import is_private
+from stepwell.dialects.module import is_private, target_of
 from stepwell.lowering.operators import DEFINITIONS, Stages, Tensor
 from stepwell.passes.relay.weight_only import is_scalar_constant
 from stepwell.passes.rewriting import rewrite
@@ -22,7 +22,10 @@ def _is_in_kernel(op: Operation) -> bool:
     return isinstance(parent := op.parent_op(), func.FuncOp) and is_private(parent)
 
 
+@dataclass
 class DefineOp(RewritePattern):
+    for_gpu: bool
+
     @op_type_rewrite_pattern
     def match_and_rewrite(
         self, op: relay.RelayOp | relay.CallOp, rewriter: PatternRewriter
@@ -38,6 +41,7 @@ class DefineOp(RewritePattern):
                 f"{describe(op)}: cannot be inside a kernel; pass its result as an argument"
             )
         stages = Stages(rewriter)
+        stages.for_gpu = self.for_gpu
         result = DEFINITIONS[type(op)](stages, op, *(Tensor(stages, o) for o in op.operands))
         rewriter.replace(op, [], [result.value])
 
@@ -65,4 +69,4 @@ class RelayToTePass(ModulePass):
     name = "relay-to-te"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        rewrite(op, DefineOp(), StoreResults(), repeat=False)
+        rewrite(op, DefineOp(target_of(op).gpu is not None), StoreResults(), repeat=False)

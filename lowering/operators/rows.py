@@ -36,6 +36,16 @@ def _reduce_rows(
     short = isinstance(steps, int) and steps <= LONGEST_FLOAT32_SUM
     dtype = x.dtype if short or reducer is not SUM else np.dtype("float64")
 
+    if stages.for_gpu:  # its threads are the strands
+        return stages.reduce(
+            name,
+            [*rows, 1],
+            [length],
+            lambda at, k: term([*at[:-1], *k]).astype(dtype),
+            reducer,
+            RowTag.ROW,
+        )
+
     def strand(at: Point, k: Point) -> Scalar:
         column = k[0] * _STRANDS + at[-1]
         return stages.when(

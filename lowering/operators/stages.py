@@ -107,6 +107,8 @@ def _numbered(letter: str, count: int) -> list[str]:
 class Stages(ScalarBuilder):
     """Inserts stages. `axes` are the names that their loops will have."""
 
+    for_gpu = False
+
     def compute(
         self,
         name: str,

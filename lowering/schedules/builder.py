@@ -106,6 +106,12 @@ class Stage:
         for loop in loops:
             self._add(te.UnrollOp(loop.handle))
 
+    def bind(self, loop: Loop, axis: str) -> None:
+        self._add(te.BindOp(loop.handle, thread=axis))
+
+    def storage_align(self, axis: int, factor: int, offset: int) -> None:
+        self._add(te.StorageAlignOp(self.op.results[0], axis=axis, factor=factor, offset=offset))
+
     def inline(self) -> None:
         self._add(te.ComputeInlineOp(self.op.results[0]))
 

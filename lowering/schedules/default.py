@@ -18,6 +18,8 @@ from stepwell.lowering.schedules import dense, integer, panels, rows  # noqa: F4
 from stepwell.lowering.schedules.builder import Stage
 from stepwell.lowering.schedules.chains import band_of, ends_a_layer, layers_of, schedule_chain
 from stepwell.lowering.schedules.generic import schedule_alone, schedule_tiled
+from stepwell.lowering.schedules.gpu.kernel import schedule_for_gpu
+from stepwell.lowering.schedules.kernel import tag_of
 from stepwell.lowering.schedules.knobs import choosing, knobs_of
 from stepwell.lowering.schedules.products import schedule_conv
 from stepwell.lowering.schedules.registry import KERNEL_SCHEDULES
@@ -61,6 +63,12 @@ def _needs_schedule(op: func.FuncOp) -> bool:
     return holds_stages(op) and not any(isinstance(inner, te.ScheduleOp) for inner in op.body.ops)
 
 
+def _registered(kernel: func.FuncOp) -> te.ComputeOp | None:
+    """The last stage whose tag has a schedule from outside the package."""
+    computes = (op for op in reversed(kernel.body.ops) if isinstance(op, te.ComputeOp))
+    return next((op for op in computes if tag_of(op) in REGISTERED_SCHEDULES), None)
+
+
 @dataclass
 class ScheduleKernel(RewritePattern):
     target: CpuTarget
@@ -74,10 +82,9 @@ class ScheduleKernel(RewritePattern):
     def _schedule(self, op: func.FuncOp, rewriter: PatternRewriter) -> None:
         ops = list(op.body.block.ops)
         computes = [inner for inner in ops if isinstance(inner, te.ComputeOp)]
-        for compute in reversed(computes):
-            if compute.tag is not None and compute.tag.data in REGISTERED_SCHEDULES:
-                rewriter.replace(op, REGISTERED_SCHEDULES[compute.tag.data](op, compute))
-                return
+        if (tagged := _registered(op)) is not None:
+            rewriter.replace(op, REGISTERED_SCHEDULES[tag_of(tagged) or ""](op, tagged))
+            return
         schedule = rewriter.insert(te.ScheduleOp(), InsertPoint.before(ops[-1]))
         if len(computes) != len(ops) - 1:
             return  # beside a scan or an extern, stages keep their plain loops
@@ -134,4 +141,7 @@ class DefaultSchedulePass(ModulePass):
         for kernel in filter(_needs_schedule, functions(op)):
             if SKETCH in (knobs := knobs_of(kernel)):
                 apply_sketch(kernel, knobs)  # it replaces stages, which a walker would still visit
+            elif (gpu := target_of(op).gpu) and not _registered(kernel):
+                with choosing(kernel):
+                    schedule_for_gpu(kernel, gpu)  # and so does this
         rewrite(op, ScheduleKernel(target_of(op)), repeat=False)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from xdsl.dialects.builtin import IndexType, ModuleOp
+from xdsl.dialects.builtin import IndexType, ModuleOp, StringAttr
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
 from stepwell.dialects import tir
@@ -84,9 +84,11 @@ def guarded(conditions: Sequence[Index], ops: Sequence[Operation]) -> list[Opera
     return [test, branch]
 
 
-def new_loop(name: str | None, end: Index, kind: tir.LoopKind = tir.LoopKind.SERIAL) -> tir.ForOp:
+def new_loop(
+    name: str | None, end: Index, kind: tir.LoopKind = tir.LoopKind.SERIAL, axis: str | None = None
+) -> tir.ForOp:
     loop = tir.ForOp(0, end, kind, Block(arg_types=[IndexType()]))
-    loop.counter.name_hint = name
+    loop.counter.name_hint, loop.thread = name, None if axis is None else StringAttr(axis)
     return loop
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import arith, func
-from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
@@ -45,9 +45,7 @@ _NAMES = {axis: axis[0] + axis[-1] for axis in tir.GPU_AXES}
 
 
 def _bound(axis: str, size: Index) -> tir.ForOp:
-    loop = new_loop(_NAMES[axis], size)
-    loop.thread = StringAttr(axis)
-    return loop
+    return new_loop(_NAMES[axis], size, axis=axis)
 
 
 def _launch_lone_statements(block: Block) -> None:
