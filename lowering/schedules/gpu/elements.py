@@ -22,14 +22,17 @@ def _threads(count: int, gpu: Gpu) -> int:
 def schedule_elements(
     output: Trace, reduction: Trace | None, schedule: te.ScheduleOp, gpu: Gpu
 ) -> None:
-    """A `reduction` of the same shape, such as a pool's, is done in each thread's registers."""
+    """Its element of a `reduction`, such as a pool, is done in each thread's registers."""
     stage, last = Stage(output.stage, schedule), len(output.stage.shape) - 1
     if last < 0:
         return
     *loops, inner = stage.spatial
-    traces = [output, *filter(None, [reduction])]
-    quads = all(trace.branches_alike(last) for trace in traces)
-    if quads := quads and choose_flag("quads", traces[-1].reads_quads(last)):
+    able, worthwhile = output.branches_alike(last), output.reads_quads(last)
+    if reduction is not None:
+        axis = len(reduction.stage.shape) - 1
+        able = able and output.takes_quads_of(reduction.stage) and reduction.branches_alike(axis)
+        worthwhile = able and reduction.reads_quads(axis)
+    if quads := able and choose_flag("quads", worthwhile):
         inner, quad = stage.split(inner, QUAD)
         stage.vectorize(quad)
     count = math.prod(loop.size for loop in (*loops, inner))

@@ -62,11 +62,8 @@ class _Launches:
         stage, tiling = contraction.stage, choose_tiling(contraction.product, self._gpu)
         host, view = None, None
         if tiling.parts == 1 and (reader := self._sole_reader(stage)) is not None:
-            if len(points := {read.point for read in reader.reads_of(stage)}) == 1:
-                host, view = (
-                    reader.stage,
-                    MatrixView.of(reader.stage, contraction.position(*points)),
-                )
+            if (point := reader.sole_point(stage)) is not None:
+                host, view = reader.stage, MatrixView.of(reader.stage, contraction.position(point))
         padded = pad_product(contraction, tiling, stored=view is None)
         if padded.partial is not None:
             host = padded.partial
@@ -97,7 +94,7 @@ class _Launches:
 
     def _place_reduction(self, reduction: te.ComputeOp) -> None:
         reader = self._sole_reader(reduction)
-        if reader is None or not reader.is_aligned_with(reduction):
+        if reader is None or not reader.stage.shape or reader.sole_point(reduction) is None:
             request = te.CacheWriteOp(reduction.results[0])
             self._schedule.body.block.add_op(request)
             request.location = reduction.location

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from xdsl.ir import SSAValue
 
 from stepwell.dialects import relay, te, tir
-from stepwell.support.index import Index, ravel, substitute, variable, variables_of
+from stepwell.support.index import Facts, Index, ceildiv, ravel, substitute, variable, variables_of
 from stepwell.support.index.expr import coefficient_of
 from stepwell.targets.gpu_tiles import QUAD
 
@@ -63,7 +63,9 @@ class Trace:
 
     def _in_quads(self, indices: Sequence[Index], axis: int) -> list[Index]:
         key, extent = self.stage.axes[axis], self.stage.extents[axis]
-        facts = self._facts.with_range("quad", 0, extent // QUAD).with_range(tir.LANE, 0, QUAD)
+        facts = self._facts.with_range("quad", 0, ceildiv(extent, QUAD)).with_range(
+            tir.LANE, 0, QUAD
+        )
         lanes = {key: variable("quad") * QUAD + variable(tir.LANE)}
         return [facts.simplify(substitute(index, lanes)) for index in indices]
 
@@ -78,11 +80,17 @@ class Trace:
         adjacent = coefficient_of(offset, tir.LANE) == 1
         return adjacent and (offset - variable(tir.LANE)) % QUAD == 0 and self.branches_alike(axis)
 
-    def is_aligned_with(self, source: te.ComputeOp) -> bool:
-        """Whether each element reads only the element of `source` at its own place."""
-        own = [
-            0 if n == 1 else variable(a)
-            for a, n in zip(self.stage.axes, self.stage.shape, strict=False)
-        ]
-        same = source.shape == self.stage.shape
-        return same and all(list(read.point) == own for read in self.reads_of(source))
+    def sole_point(self, source: te.ComputeOp) -> tuple[Index, ...] | None:
+        """The one element of `source` that each element reads, unless several would share it."""
+        points = {read.point for read in self.reads_of(source)}
+        size, available = (op.tensors[0].type.size for op in (self.stage, source))
+        if len(points) != 1 or not Facts().proves(available - size):
+            return None
+        return (
+            point if set(variables_of(*(point := points.pop()))) <= set(self.stage.axes) else None
+        )
+
+    def takes_quads_of(self, source: te.ComputeOp) -> bool:
+        """Whether each quad along the last axis reads one quad along the last axis of `source`."""
+        *others, last = self._in_quads(self.sole_point(source) or [0], len(self.stage.shape) - 1)
+        return tir.LANE not in variables_of(*others) and (last - variable(tir.LANE)) % QUAD == 0
