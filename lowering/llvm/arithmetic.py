@@ -13,11 +13,9 @@ from stepwell.dialects.tir.builder import constant_of
 from stepwell.dialects.types import element_of, is_float, lanes_of
 from stepwell.lowering.llvm.dots import emit_dot
 from stepwell.lowering.llvm.halves import half_constant, narrow, widen
-from stepwell.lowering.llvm.platforms import c_integer_attributes
 from stepwell.lowering.llvm.values import (
     INT32,
     broadcast,
-    call_external,
     call_intrinsic,
     lane_by_lane,
     llvm_type,
@@ -47,7 +45,6 @@ _INSTRUCTIONS: dict[type[Operation], str] = {
     tir.SelectOp: "select",
 }
 _INTRINSICS: dict[type[Operation], str] = {
-    tir.MulAddOp: "fmuladd",
     arith.MaximumfOp: "maximum",
     arith.MinimumfOp: "minimum",
     arith.MaxSIOp: "smax",
@@ -69,7 +66,9 @@ _LIBM: dict[type[Operation], str] = {
     math.PowFOp: "pow",
 }
 _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<="}
-_ARITHMETIC = {*_INSTRUCTIONS, *_INTRINSICS, *_LIBM, tir.CmpOp, tir.CastOp} - {tir.SelectOp}
+_ARITHMETIC = {*_INSTRUCTIONS, *_INTRINSICS, *_LIBM, tir.MulAddOp, tir.CmpOp, tir.CastOp} - {
+    tir.SelectOp
+}
 
 
 def emit_arithmetic(
@@ -87,18 +86,17 @@ def _involves_halves(op: Operation) -> bool:
 
 def _on_halves(builder: ir.IRBuilder, op: Operation, operands: Sequence[ir.Value]) -> ir.Value:
     """Compute in float32, and round the result."""
-    target = builder.module.target
     if element_of(op.operand_types[0]) == f16:
-        operands = [widen(builder, operand, target) for operand in operands]
+        operands = [widen(builder, operand) for operand in operands]
     if element_of(op.result_types[0]) != f16:
         return _emit(builder, op, operands)
     if not isinstance(op, tir.CastOp):
-        return narrow(builder, _emit(builder, op, operands), target)
+        return narrow(builder, _emit(builder, op, operands))
     if is_float(op.input.type):
-        return narrow(builder, operands[0], target)
+        return narrow(builder, operands[0])
     # An integer that float32 must round is beyond float16 anyway, so this rounds only once.
     single = vector_of(ir.FloatType(), lanes_of(op.result.type))
-    return narrow(builder, _cast(builder, op, operands[0], single), target)
+    return narrow(builder, _cast(builder, op, operands[0], single))
 
 
 def _emit(builder: ir.IRBuilder, op: Operation, operands: Sequence[ir.Value]) -> ir.Value | None:
@@ -106,6 +104,8 @@ def _emit(builder: ir.IRBuilder, op: Operation, operands: Sequence[ir.Value]) ->
         return getattr(builder, name)(*operands)
     if name := _INTRINSICS.get(type(op)):
         return call_intrinsic(builder, name, operands)
+    if isinstance(op, tir.MulAddOp):
+        return call_intrinsic(builder, builder.module.multiply_add, operands)
     if name := _LIBM.get(type(op)):
         single = _width(operands[0].type) == 32
         return call_c(builder, op, name + "f" * single, operands[0].type, operands)
@@ -139,13 +139,7 @@ def call_c(
 
         return lane_by_lane(builder, result, element)
     signature = ir.FunctionType(result, [operand.type for operand in operands])
-    if (known := builder.module.globals.get(name)) and known.ftype != signature:
-        raise IRError(f"{describe(op)}: {name} is called both as {known.ftype} and as {signature}")
-    call = call_external(builder, name, result, operands)
-    for formal in call.callee.args:
-        for attribute in c_integer_attributes(builder.module.target, formal.type):
-            formal.add_attribute(attribute)
-    return call
+    return builder.call(builder.module.c_function(op, name, signature), operands)
 
 
 def _compare(builder: ir.IRBuilder, op: tir.CmpOp, operands: Sequence[ir.Value]) -> ir.Value:

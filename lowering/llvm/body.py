@@ -56,13 +56,18 @@ def check_bound(op: Operation, indices: Sequence[Index]) -> None:
 class BodyEmitter(ABC):
     """A CPU's functions and a GPU's kernels each add the ops that only they have."""
 
-    def __init__(self, function: ir.Function, ranges: IndexRanges | None) -> None:
+    def __init__(
+        self,
+        function: ir.Function,
+        ranges: IndexRanges | None,
+        indices: type[IndexEmitter] = IndexEmitter,
+    ) -> None:
         self._function = function
         self._allocas = ir.IRBuilder(function.append_basic_block("entry"))
         self._builder = ir.IRBuilder(function.append_basic_block("body"))
         self._values: dict[SSAValue, ir.Value] = {}
         self._ages: dict[Any, int] = {}
-        self._indices = IndexEmitter(self._builder, self._values.__getitem__, self._age, ranges)
+        self._indices = indices(self._builder, self._values.__getitem__, self._age, ranges)
 
     @abstractmethod
     def _check(self, op: tir.CheckOp, holds: ir.Value) -> None:
@@ -174,15 +179,20 @@ class BodyEmitter(ABC):
         counter = builder.phi(type_, name)
         counter.add_incoming(first, before)
         self._bind([op.counter], [resized(builder, counter, INDEX)])
-        self._block(op.body.block)
+        self._iteration(op)
         following = builder.add(counter, type_(1), flags=["nsw"])
         counter.add_incoming(following, builder.block)
         latch = builder.cbranch(builder.icmp_signed("<", following, limit), body, after)
-        latch.set_metadata("llvm.loop", self._loop_id(self._unrolling(op)))
+        if unrolling := self._unrolling(op):
+            latch.set_metadata("llvm.loop", self._loop_id(unrolling))
         self._function.blocks.append(after)
         builder.position_at_end(after)
 
-    def _unrolling(self, op: tir.ForOp) -> str:
+    def _iteration(self, op: tir.ForOp) -> None:
+        self._block(op.body.block)
+
+    def _unrolling(self, op: tir.ForOp) -> str | None:
+        """None leaves it to LLVM."""
         return "full" if op.kind is tir.LoopKind.UNROLL else "disable"
 
     def _while(self, op: tir.WhileOp, flag: ir.Value) -> None:

@@ -9,22 +9,30 @@ from stepwell.support.errors import IRError
 from stepwell.targets.target import CpuTarget
 
 
-def _optimised(text: str, target: CpuTarget) -> llvm.ModuleRef:
-    machine = cost_model(target)
+def parse(text: str, context: llvm.ContextRef) -> llvm.ModuleRef:
     try:
-        module = llvm.parse_assembly(text, llvm.create_context())
+        module = llvm.parse_assembly(text, context)
         module.verify()
     except RuntimeError as error:
         raise IRError(f"the LLVM IR is not valid: {str(error).strip()[:600]}") from None
+    return module
+
+
+def optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
     module.data_layout = str(machine.target_data)
-    if target.architecture == "armv7":  # its unwinding tables would need libgcc_s at run time
-        for function in module.functions:
-            function.add_function_attribute("nounwind")
     options = llvm.create_pipeline_tuning_options(speed_level=3)
     # The schedule has already said what is a vector.
     options.loop_vectorization = options.slp_vectorization = options.loop_interleaving = False
     passes = llvm.create_pass_builder(machine, options)
     passes.getModulePassManager().run(module, passes)
+
+
+def _optimised(text: str, target: CpuTarget) -> llvm.ModuleRef:
+    module = parse(text, llvm.create_context())
+    if target.architecture == "armv7":  # its unwinding tables would need libgcc_s at run time
+        for function in module.functions:
+            function.add_function_attribute("nounwind")
+    optimise(module, cost_model(target))
     return module
 
 

@@ -9,7 +9,6 @@ import numpy as np
 from llvmlite import ir
 
 from stepwell.lowering.llvm.values import HALF, call_intrinsic, constant, vector_of
-from stepwell.targets.target import CpuTarget
 
 _FRACTION_BITS, _BIAS = 10, 15
 _SIGN, _INFINITY, _QUIET_NAN, _LEAST_NORMAL = 0x8000, 0x7C00, 0x7E00, 0x0400
@@ -18,10 +17,6 @@ _SIGN, _INFINITY, _QUIET_NAN, _LEAST_NORMAL = 0x8000, 0x7C00, 0x7E00, 0x0400
 def half_constant(number: float) -> ir.Constant:
     with np.errstate(over="ignore"):
         return HALF(int(np.float16(number).view(np.uint16)))
-
-
-def _has_instructions(target: CpuTarget) -> bool:
-    return target.architecture == "aarch64" or "f16c" in target.features
 
 
 def _like(value: ir.Value, element: ir.Type) -> ir.Type:
@@ -46,10 +41,10 @@ class _Format:
         return self.integer(int(np.array(number, self._numpy).view(f"u{self.width // 8}")))
 
 
-def widen(builder: ir.IRBuilder, half: ir.Value, target: CpuTarget) -> ir.Value:
+def widen(builder: ir.IRBuilder, half: ir.Value) -> ir.Value:
     """The same number as a float32."""
     wide = _Format(half, ir.FloatType())
-    if _has_instructions(target):
+    if builder.module.converts_halves:
         return builder.fpext(builder.bitcast(half, _like(half, ir.HalfType())), wide.floats)
     bits, integer = builder.zext(half, wide.integers), wide.integer
     magnitude = builder.and_(bits, integer(_SIGN - 1))
@@ -65,10 +60,10 @@ def widen(builder: ir.IRBuilder, half: ir.Value, target: CpuTarget) -> ir.Value:
     return builder.bitcast(builder.or_(result, sign), wide.floats)
 
 
-def narrow(builder: ir.IRBuilder, value: ir.Value, target: CpuTarget) -> ir.Value:
+def narrow(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
     """The float16 nearest to a float32 or float64, with ties to even."""
     wide, halves = _Format(value, getattr(value.type, "element", value.type)), _like(value, HALF)
-    if wide.width == 32 and _has_instructions(target):
+    if wide.width == 32 and builder.module.converts_halves:
         return builder.bitcast(builder.fptrunc(value, _like(value, ir.HalfType())), halves)
     positive, integer = call_intrinsic(builder, "fabs", [value]), wide.integer
     magnitude, dropped = builder.bitcast(positive, wide.integers), integer(wide.extra_bits)

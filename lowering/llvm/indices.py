@@ -19,11 +19,11 @@ from stepwell.lowering.llvm.values import (
     word_type,
 )
 from stepwell.support.index import Index
-from stepwell.support.index.expr import Atom, FloorDiv, Max, Min, Mod, Variable, of_atom
+from stepwell.support.index.expr import Atom, Expr, FloorDiv, Max, Min, Mod, Variable, of_atom
 
 
 class IndexEmitter:
-    """`age` orders variables by when they were defined. Only a 32-bit target has `ranges`."""
+    """`age` orders variables by when they were defined. A 64-bit CPU needs no `ranges`."""
 
     def __init__(
         self,
@@ -52,10 +52,10 @@ class IndexEmitter:
 
     def _sum(self, index: Index, lanes: int | None, element: ir.IntType) -> ir.Value:
         """In 32 bits a term may wrap, and the low bits of the sum are right all the same."""
-        type_, flags = vector_of(element, lanes), _flags(element)
+        type_ = vector_of(element, lanes)
         if isinstance(index, int):
             return constant(type_, index)
-        builder, terms = self._builder, []
+        builder, terms, flags = self._builder, [], self._sum_flags(index, lanes, element)
         # Outer variables come first, so that each partial sum can be hoisted out of inner loops.
         for atom, scale in sorted(index.terms.items(), key=lambda t: self._age(of_atom(t[0]))):
             term = self._atom(atom, lanes, element)
@@ -65,6 +65,9 @@ class IndexEmitter:
         if index.constant:
             terms.append(constant(type_, index.constant))
         return functools.reduce(lambda a, b: builder.add(a, b, flags=flags), terms)
+
+    def _sum_flags(self, index: Expr, lanes: int | None, element: ir.IntType) -> list[str]:
+        return _flags(element)
 
     def _atom(self, atom: Atom, lanes: int | None, element: ir.IntType) -> ir.Value:
         builder = self._builder
@@ -80,11 +83,16 @@ class IndexEmitter:
         if isinstance(atom, Min | Max):
             value = call_intrinsic(builder, "smin" if isinstance(atom, Min) else "smax", operands)
         else:
-            value = self._divide(atom, operands[0], operands[1], exact)
+            value = self._divide(atom, operands[0], operands[1], exact, lanes)
         return resized(builder, value, element)
 
     def _divide(
-        self, atom: FloorDiv | Mod, dividend: ir.Value, divisor: ir.Value, element: ir.IntType
+        self,
+        atom: FloorDiv | Mod,
+        dividend: ir.Value,
+        divisor: ir.Value,
+        element: ir.IntType,
+        lanes: int | None,
     ) -> ir.Value:
         builder, size = self._builder, atom.operands[1]
         if isinstance(size, int) and size.bit_count() == 1:
@@ -93,6 +101,8 @@ class IndexEmitter:
             return builder.ashr(dividend, constant(dividend.type, size.bit_length() - 1))
         if not isinstance(size, int):  # a size may be 0 in a loop that is about to do nothing
             divisor = call_intrinsic(builder, "smax", [divisor, constant(divisor.type, 1)])
+        if self._ranges and self._ranges.of(atom.operands[0], lanes).is_natural:
+            return (builder.udiv if isinstance(atom, FloorDiv) else builder.urem)(dividend, divisor)
         # Rounding down: for a negative x, x // d == ~(~x // d).
         sign = builder.ashr(dividend, constant(dividend.type, element.width - 1))
         quotient = builder.xor(builder.udiv(builder.xor(dividend, sign), divisor), sign)

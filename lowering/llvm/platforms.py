@@ -24,13 +24,13 @@ _HARMLESS_FEATURES = {
 
 
 @functools.cache
-def _initialise() -> None:
+def initialise_targets() -> None:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
 
 
 def target_machine(target: CpuTarget) -> llvm.TargetMachine:
-    _initialise()
+    initialise_targets()
     features = target.features | _HARMLESS_FEATURES.get(target.architecture, set())
     return llvm.Target.from_triple(target.triple).create_target_machine(
         cpu=BASELINE[target.architecture],

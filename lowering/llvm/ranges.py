@@ -1,6 +1,6 @@
 """Which index values fit in 32 bits.
 
-An index has 64 bits on every target. A 32-bit one computes in a single register whatever these
+An index has 64 bits on every target. A 32-bit CPU or a GPU computes in one register whatever these
 ranges prove to fit, so the result is the same, and the rest is only slower.
 """
 
@@ -26,6 +26,10 @@ class Range(NamedTuple):
     @property
     def fits_32_bits(self) -> bool:
         return self.low >= -(2**31) and self.high < 2**31
+
+    @property
+    def is_natural(self) -> bool:
+        return self.low >= 0
 
 
 _ANY = Range(-(2**63), 2**63 - 1)

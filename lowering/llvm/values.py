@@ -1,14 +1,17 @@
 """LLVM types and intrinsics, on scalars and vectors alike."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
 from llvmlite import ir
 from xdsl.dialects import builtin
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, Operation
 
 from stepwell.dialects import tir
+from stepwell.dialects.locations import describe
 from stepwell.dialects.types import element_of, lanes_of
-from stepwell.lowering.llvm.platforms import data_layout
+from stepwell.lowering.llvm.platforms import c_integer_attributes, data_layout
+from stepwell.support.errors import IRError
 from stepwell.targets.target import CpuTarget
 
 POINTER = ir.PointerType()
@@ -17,10 +20,45 @@ HALF = ir.IntType(16)
 """A float16 is kept as its bits; `halves.py` says why."""
 
 
-class TargetModule(ir.Module):  # type: ignore[misc]
+class CodeModule(ir.Module, ABC):  # type: ignore[misc]
+    """A module that knows what arithmetic must do differently on its CPU or GPU."""
+
+    converts_halves: bool
+    """Whether there are instructions between float16 and float32."""
+    multiply_add: str
+    """The intrinsic for `tir.muladd`."""
+
+    @abstractmethod
+    def c_function(self, op: Operation, name: str, signature: ir.FunctionType) -> ir.Function:
+        """The declaration through which `op` calls a function of C's."""
+
+
+class TargetModule(CodeModule):
+    multiply_add = "fmuladd"
+
     def __init__(self, target: CpuTarget) -> None:
         super().__init__("stepwell")
         self.target, self.triple, self.data_layout = target, target.triple, data_layout(target)
+        self.converts_halves = target.architecture == "aarch64" or "f16c" in target.features
+
+    def c_function(self, op: Operation, name: str, signature: ir.FunctionType) -> ir.Function:
+        function = self.globals.get(name) or ir.Function(self, signature, name)
+        if function.ftype != signature:
+            raise IRError(
+                f"{describe(op)}: {name} is called both as {function.ftype} and as {signature}"
+            )
+        for formal in function.args:
+            for attribute in c_integer_attributes(self.target, formal.type):
+                formal.add_attribute(attribute)
+        return function
+
+
+class VerbatimAttributes(ir.values.FunctionAttributes):  # type: ignore[misc]
+    """llvmlite knows no string attributes, and prints only those that it knows."""
+
+    def __init__(self, attributes: list[str]) -> None:
+        super().__init__()
+        set.update(self, attributes)
 
 
 def word_type(module: TargetModule) -> ir.IntType:
