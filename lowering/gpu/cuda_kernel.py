@@ -1,0 +1,303 @@
+"""One kernel as a CUDA C function. Every decision was made by a pass; this only translates."""
+
+import functools
+import json
+import math
+import re
+import textwrap
+from collections.abc import Sequence
+
+from xdsl.dialects import arith, func
+from xdsl.dialects.builtin import StringAttr
+from xdsl.ir import Block, Operation, SSAValue
+
+from stepwell.dialects import tir
+from stepwell.dialects.locations import describe, fused, node_names
+from stepwell.dialects.module import ancestors
+from stepwell.dialects.tir.builder import constant_of
+from stepwell.dialects.tir.gpu import Grid, is_gpu_loop
+from stepwell.dialects.types import element_of, is_scalar_type, lanes_of
+from stepwell.lowering.gpu.cuda_arithmetic import ARITHMETIC, arithmetic, lowest_bit
+from stepwell.lowering.gpu.cuda_block import CBlock, declared_type
+from stepwell.lowering.gpu.cuda_expressions import (
+    BOOL,
+    HALF,
+    INT,
+    LONG,
+    UNSIGNED,
+    Binding,
+    Code,
+    c_type,
+    call,
+    cast,
+    choice,
+    infix,
+    literal,
+    prefix,
+    type_name,
+)
+from stepwell.lowering.gpu.cuda_indices import IndexWriter
+from stepwell.lowering.gpu.cuda_memory import MemoryWriter, parameter_type, pointer_type
+from stepwell.lowering.gpu.cuda_names import STATUS, Names
+from stepwell.lowering.gpu.cuda_vectors import Packed, Value, parts_of, unpack, whole
+from stepwell.lowering.gpu.kernels import failure_number, kernel_symbol
+from stepwell.lowering.llvm.ranges import IndexRanges
+from stepwell.support.errors import IRError
+from stepwell.support.index import variables_of
+
+
+def _quoted(text: str) -> str:
+    """Safe in a `//` comment: one line of ASCII, which does not end in a backslash."""
+    return json.dumps(text)
+
+
+def _all_of(conditions: Sequence[Code]) -> Code:
+    return functools.reduce(lambda a, b: infix(a, "&&", b, BOOL), conditions)
+
+
+def _is_uniform(value: SSAValue) -> bool:
+    """Whether it is plainly the same for all the threads of a block."""
+    owner = value.owner.parent_op() if isinstance(value.owner, Block) else value.owner
+    if isinstance(owner, tir.ForOp) and owner.axis in tir.THREAD_AXES:
+        return False
+    if isinstance(owner, tir.ForOp | tir.IndexOp | tir.TestOp):
+        return all(map(_is_uniform, owner.operands))
+    return isinstance(owner, func.FuncOp)
+
+
+def _check_emittable(op: Operation) -> None:
+    for type_ in op.result_types:
+        if not isinstance(type_, tir.BufferType) and not is_scalar_type(element_of(type_)):
+            raise IRError(
+                f"{describe(op)}: cannot emit a value of type {type_}; run to-low-tir first"
+            )
+    for key in variables_of(*op.indices) if isinstance(op, tir.IndexedOp) else ():
+        if isinstance(key, str) and key != tir.LANE:
+            raise IRError(
+                f"{describe(op)}: depends on {key}, which nothing binds; run to-low-tir first"
+            )
+
+
+class KernelWriter:
+    def __init__(self, kernel: func.FuncOp, ranges: IndexRanges, failures: list[str]) -> None:
+        self._kernel, self._grid, self._failures = kernel, Grid.of(kernel), failures
+        self._values: dict[SSAValue, Value] = {}
+        self._ages: dict[SSAValue, int] = {}
+        self._indices = IndexWriter(ranges, self._lane_of, self._ages.__getitem__)
+        self._memory = MemoryWriter(self._indices)
+
+    def text(self) -> str:
+        kernel, grid, ops = self._kernel, self._grid, list(self._kernel.walk())
+        for op in ops:
+            _check_emittable(op)
+            for value in (*op.results, *(a for region in op.regions for a in region.block.args)):
+                self._ages[value] = len(self._ages)
+        names = Names(op.symbol.data for op in ops if isinstance(op, tir.CallExternOp))
+        body = CBlock(names, self._values)
+        has_barriers = any(isinstance(op, tir.BarrierOp) for op in ops)
+        parameters = [self._parameter(argument, body, has_barriers) for argument in kernel.args]
+        for op in ops:  # each lasts as long as the block of threads, wherever it is made
+            if isinstance(op, tir.AllocOp) and op.scope == StringAttr("shared"):
+                self._memory.allocate(op, body)
+        for axis, loop in grid.loops.items():
+            if loop.counter.uses:
+                hint = loop.counter.name_hint or axis[0] + axis[-1]
+                body.define(loop.counter, body.named(Code(axis, INT), hint))
+        self._block(grid.body, body)
+        return "\n".join(
+            [
+                *self._heading(ops),
+                f'extern "C" __global__ void __launch_bounds__({math.prod(grid.block_shape)})',
+                f"{kernel_symbol(kernel)}(",
+                *(f"    {parameter}," for parameter in parameters),
+                f"    int* {STATUS}) {{",
+                *(f"  {line}" for line in body.lines),
+                "}",
+            ]
+        )
+
+    def _heading(self, ops: Sequence[Operation]) -> list[str]:
+        nodes = node_names(fused(op.location for op in ops))
+        listed = f"Node{'s' * (len(nodes) > 1)} " + ", ".join(map(_quoted, nodes))
+        # Each line must end as a name does, so lines break only between names.
+        lines = textwrap.wrap(
+            re.sub(r'(?<!",) ', "\0", listed), 96, break_long_words=False, break_on_hyphens=False
+        )
+        sizes = (self._indices.value(self._grid.size(axis)) for axis in reversed(tir.BLOCK_AXES))
+        blocks = " x ".join(size.within(Binding.ATOM) for size in sizes)
+        launch = f"// {blocks} blocks of {' x '.join(map(str, self._grid.block_shape))} threads"
+        return [*("// " + line.replace("\0", " ") for line in lines if nodes), launch]
+
+    def _parameter(self, argument: SSAValue, body: CBlock, has_barriers: bool) -> str:
+        name = body.names.fresh(argument.name_hint or "argument")
+        if isinstance(argument.type, tir.BufferType):
+            body.define(argument, Code(name, argument.type.dtype))
+            return f"{parameter_type(argument, has_barriers=has_barriers)} {name}"
+        body.define(argument, Code(name, LONG))
+        return f"{type_name(LONG)} {name}"
+
+    def _lane_of(self, variable: SSAValue, lane: int) -> Code:
+        value = self._values[variable]
+        if isinstance(value, Code):
+            return value
+        return (unpack(value) if isinstance(value, Packed) else value)[lane]
+
+    def _block(self, source: Block, block: CBlock) -> list[Value]:
+        """Returns what the block yields."""
+        for op in source.ops:
+            if isinstance(op, tir.YieldOp):
+                return [block.take(operand) for operand in op.operands]
+            if (value := self._expression(op, block)) is not None:
+                block.define(op.results[0], value)
+            else:
+                self._statement(op, block)
+        return []
+
+    def _expression(self, op: Operation, block: CBlock) -> Value | None:
+        """None unless the op only computes a value."""
+        if isinstance(op, tir.ReadingOp) and len(op.indices) == 1:
+            return self._memory.load(op, block)
+        if isinstance(op, arith.ConstantOp) and (number := constant_of(op.result)) is not None:
+            return literal(number, c_type(op.result.type))
+        lanes = lanes_of(op.result_types[0]) if op.results else None
+        if type(op) in ARITHMETIC:
+            operands = [block.lanes(operand) for operand in op.operands]
+            codes = [arithmetic(op, lane) for lane in zip(*operands, strict=True)]
+        elif isinstance(op, tir.BroadcastOp):
+            codes = [block.scalar(op.input)] * (lanes or 1)
+        elif isinstance(op, tir.IndexOp):
+            codes = [self._indices.value(op.indices[0], lane) for lane in range(lanes or 1)]
+        elif isinstance(op, tir.TestOp):
+            codes = [
+                _all_of([self._indices.holds(condition, lane) for condition in op.indices])
+                for lane in range(lanes or 1)
+            ]
+        else:
+            return None
+        return codes[0] if lanes is None else codes
+
+    def _statement(self, op: Operation, block: CBlock) -> None:
+        if isinstance(op, tir.WritingOp) and len(op.indices) == 1:
+            self._memory.store(op, block)
+        elif isinstance(op, tir.ForOp) and op.thread is None:
+            self._loop(op, block)
+        elif isinstance(op, tir.IfOp):
+            self._branch(op, block)
+        elif isinstance(op, tir.WhileOp):
+            block.before_writing()
+            self._block(op.body.block, body := block.inner())
+            flag = lowest_bit(self._memory.element(block, op.operands[0], 0))
+            block.lines.append("#pragma unroll 1")
+            block.nest(f"while ({flag.text})", body)
+        elif isinstance(op, tir.AllocOp):
+            if op.result not in self._values:
+                self._memory.allocate(op, block)
+        elif isinstance(op, tir.ViewOp):
+            self._memory.view(op, block)
+        elif isinstance(op, tir.BarrierOp):
+            block.before_writing()
+            block.lines.append("__syncthreads();")
+        elif isinstance(op, tir.ShuffleOp):
+            self._shuffle(op, block)
+        elif isinstance(op, tir.CheckOp):
+            self._check(op, block)
+        elif isinstance(op, tir.CallExternOp):
+            self._call_extern(op, block)
+        elif isinstance(op, tir.CopyOp):
+            source, target = (block.scalar(buffer).text for buffer in op.plain_operands)
+            block.before_writing(op.operands[1])
+            count = self._indices.value(op.indices[0]).text
+            block.lines.append(f"move_bytes({target}, {source}, {count});")
+        elif not isinstance(op, tir.PrefetchOp):  # a GPU hides latency with other threads instead
+            hint = "; run to-low-tir first" * isinstance(
+                op, tir.AccessOp | tir.ForOp | tir.AllreduceOp
+            )
+            raise IRError(f"{describe(op)}: cannot be emitted as CUDA C{hint}")
+
+    def _loop(self, op: tir.ForOp, block: CBlock) -> None:
+        block.before_writing()
+        body, dtype = block.inner(), INT if self._indices.counts_in_int(op) else LONG
+        name = body.names.fresh(op.counter.name_hint or "i")
+        body.define(op.counter, counter := Code(name, dtype))
+        self._block(op.body.block, body)
+        begin, end = map(self._indices.value, op.indices)
+        test = infix(counter, "<", end, BOOL).text
+        block.lines.append("#pragma unroll" + " 1" * (op.kind is not tir.LoopKind.UNROLL))
+        block.nest(f"for ({type_name(dtype)} {name} = {begin.text}; {test}; ++{name})", body)
+
+    def _branch(self, op: tir.IfOp, block: CBlock) -> None:
+        condition = block.scalar(op.condition)
+        names = [block.names.fresh(result.name_hint) for result in op.results]
+        dtypes, arms = list(map(c_type, op.result_types)), [block.inner(), block.inner()]
+        yielded: list[list[Code]] = []
+        for region, arm in zip(op.regions, arms, strict=True):
+            values = self._block(region.block, arm)
+            yielded.append([whole(v, dtype) for v, dtype in zip(values, dtypes, strict=True)])
+        if len(names) == 1 and not any(arm.lines for arm in arms):
+            block.names.release(names[0])
+            self._define_whole(op.results[0], choice(condition, *yielded[0], *yielded[1]), block)
+            return
+        block.before_writing()
+        for number, (result, name) in enumerate(zip(op.results, names, strict=True)):
+            block.lines.append(f"{declared_type(dtypes[number], lanes_of(result.type))} {name};")
+            for arm, codes in zip(arms, yielded, strict=True):
+                arm.assign(name, codes[number])
+            self._define_whole(result, Code(name, dtypes[number]), block)
+        block.nest(f"if ({condition.text})", *arms)
+
+    def _define_whole(self, result: SSAValue, code: Code, block: CBlock) -> None:
+        lanes = lanes_of(result.type)
+        block.define(result, code if lanes is None else Packed(code, lanes))
+
+    def _shuffle(self, op: tir.ShuffleOp, block: CBlock) -> None:
+        value, bits = block.scalar(op.value), literal(op.bits.data, INT)
+        if value.dtype.kind != "f" and value.dtype.itemsize < INT.itemsize:
+            sent = cast(value, INT)
+        else:
+            sent = value
+        around = [a for a in ancestors(op) if a.operands and not is_gpu_loop(a)]
+        together = all(
+            not isinstance(a, tir.WhileOp) and all(map(_is_uniform, a.operands)) for a in around
+        )
+        mask = Code("0xffffffff", UNSIGNED) if together else call("pair_mask", UNSIGNED, bits)
+        received = cast(call("__shfl_xor_sync", sent.dtype, mask, sent, bits), value.dtype)
+        # It has a statement of its own, for every thread must do it here.
+        block.define(op.result, block.named(received, op.result.name_hint))
+
+    def _check(self, op: tir.CheckOp, block: CBlock) -> None:
+        fails = prefix("!", _all_of(block.lanes(op.condition)), BOOL)
+        number = failure_number(self._failures, op.message.data)
+        block.lines.append(f"// {_quoted(op.message.data)}")
+        block.lines.append(f"if ({fails.text}) atomicCAS({STATUS}, 0, {number});")
+        if op.stop is not None:
+            block.lines.append(f"if (*(volatile int*){STATUS} != 0) return;")
+
+    def _call_extern(self, op: tir.CallExternOp, block: CBlock) -> None:
+        name = op.symbol.data
+        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+            raise IRError(f"{describe(op)}: {_quoted(name)} is not the name of a C function")
+        scalars = [v for v in (*op.operands, *op.results) if not isinstance(v.type, tir.BufferType)]
+        if any(c_type(value.type) == HALF for value in scalars):
+            raise IRError(f"{describe(op)}: {name} cannot take or give float16; cast to float32")
+        operands = [
+            [cast(lane, c_type(v.type)) if v in scalars else lane for lane in block.lanes(v)]
+            for v in op.operands
+        ]
+        block.before_writing()
+        lanes = lanes_of(op.result_types[0]) if op.results else None
+        calls = [
+            f"{name}({', '.join(operand[lane].text for operand in operands)})"
+            for lane in range(lanes or 1)
+        ]
+        if not op.results:
+            block.lines.append(f"{calls[0]};")
+        elif isinstance((result := op.results[0]).type, tir.BufferType):
+            variable, pointer = block.names.fresh(result.name_hint), pointer_type(result)
+            block.lines.append(f"{pointer} {variable} = ({pointer}){calls[0]};")
+            block.define(result, Code(variable, result.type.dtype))
+        else:
+            codes = [Code(text, c_type(result.type)) for text in calls]
+            named = [parts_of(block.named(code, result.name_hint))[0] for code in codes]
+            block.define(result, named[0] if lanes is None else named)
+        # If CUDA has no such function, nvcc quotes this line.
+        block.lines[-1] += f"  // {_quoted(describe(op))}"
