@@ -111,3 +111,4 @@ def __getattr__(name: str) -> Any:
 
 
 _drivers.LOADERS["ext_dev"] = lambda: importlib.import_module(f"{__name__}.vta._simulation").DRIVER
+_drivers.LOADERS["emulate"] = lambda: importlib.import_module(f"{__name__}.simulator.gpu").Emulator

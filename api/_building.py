@@ -20,8 +20,7 @@ from stepwell.dialects.external import external_code_of
 from stepwell.dialects.module import entry_of, target_of
 from stepwell.dialects.relay.graphs import is_straight
 from stepwell.dialects.types import Array
-from stepwell.lowering.llvm.codegen import object_code
-from stepwell.lowering.llvm.emit import native_op
+from stepwell.lowering.llvm.emit import native_object, native_op
 from stepwell.lowering.pipelines import Descent, Level, Observer, Options, run_pass
 from stepwell.lowering.separate import Recipe
 from stepwell.lowering.te_to_tir import TeToTirPass
@@ -33,6 +32,7 @@ from stepwell.runtime import archive
 from stepwell.runtime.executable import Executable
 from stepwell.runtime.library import Library, load_objects, load_shared_library
 from stepwell.runtime.machine import check_can_run
+from stepwell.runtime.ndarray import Device
 from stepwell.support.errors import ArchiveError, IRError, StepwellError
 from stepwell.support.files import PathLike
 from stepwell.support.linker import Linker
@@ -81,8 +81,8 @@ class Build:
         except ArchiveError as error:
             raise ArchiveError(self.external.explain(error)) from None
 
-    def load(self) -> Executable:
-        return Executable(self.interface, self.load_library(), self.param_memory)
+    def load(self, device: Device | None = None) -> Executable:
+        return Executable(self.interface, self.load_library(), self.param_memory).on(device)
 
     def save(self, path: PathLike, *, linker: Linker | None = None) -> None:
         """Unless something demands a link, code that cannot be linked here stays as objects."""
@@ -203,7 +203,7 @@ def build(
     else:
         descent.go_to(Level.LLVM)
         with timer.timing(CODE_GENERATION):
-            objects, reuse = [object_code(native_op(module).text.data, target_of(module))], None
+            objects, reuse = [native_object(module)], None
     try:
         interface = json.loads(native_op(module).interface.data)
         params = Parameters(interface)

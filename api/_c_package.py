@@ -97,6 +97,11 @@ def _for_make(text: str) -> str:
 
 
 def _refuse_unsupported(built: Build) -> None:
+    if built.target.gpu is not None:
+        raise StepwellError(
+            "the output format c has no launcher for a GPU; write an archive, or take the kernels "
+            "from --dump-code gpu"
+        )
     if built.target.system != "linux":
         raise StepwellError(
             f"the output format c is for Linux, and the target is {built.target.triple}; "

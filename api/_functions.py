@@ -75,9 +75,10 @@ class BuiltFunction(Function):
     def __init__(self, built: _building.Build, levels: Snapshots) -> None:
         super().__init__(built.interface, built.load_library)
         self._built, self._levels = built, levels
+        self.imported_modules = levels.imported_modules()
 
     def get_source(self, fmt: str = "ll") -> str:
-        """The function as "te", "tir", "vta", "low-tir", "ll" or "asm"."""
+        """The function as "te", "tir", "vta", "low-tir", "ll", "asm", "gpu" or "gpu-asm"."""
         return self._levels.source(fmt, None)
 
     def save(self, file_name: PathLike, fmt: str = "") -> None:

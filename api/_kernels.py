@@ -82,7 +82,7 @@ def ops_of_nodes(module: ModuleOp, nodes: Collection[str]) -> list[Operation]:
     ]
 
 
-def _belongs(function: str, kernels: Collection[str]) -> bool:
+def belongs(function: str, kernels: Collection[str]) -> bool:
     """What is outlined from a kernel is named after it, as in `KERNEL.task`."""
     return any(function == kernel or function.startswith(f"{kernel}.") for kernel in kernels)
 
@@ -99,13 +99,13 @@ def cut_ir(module: ModuleOp, kernels: Collection[str]) -> str:
     return "".join(
         print_ops([function])
         for function in functions(module)
-        if _belongs(function.sym_name.data, kernels)
+        if belongs(function.sym_name.data, kernels)
         and (is_private(function) or ARGUMENTS in function.attributes)
     )
 
 
 def cut_llvm(text: str, kernels: Collection[str]) -> str:
-    found = (match for match in LLVM_FUNCTION.finditer(text) if _belongs(match[1], kernels))
+    found = (match for match in LLVM_FUNCTION.finditer(text) if belongs(match[1], kernels))
     return "\n".join(f"{match[0]}\n" for match in found)
 
 
@@ -113,7 +113,7 @@ def cut_assembly(text: str, kernels: Collection[str]) -> str:
     """Each function from its label to its last instruction, then the constants that they load."""
     labels, parts = list(_ASM_FUNCTION.finditer(text)), []
     for label, end in zip(labels, [*(m.start() for m in labels[1:]), len(text)], strict=True):
-        if _belongs(label[1].removeprefix("tir."), kernels):
+        if belongs(label[1].removeprefix("tir."), kernels):
             instructions = _ASM_INSTRUCTION.finditer(text, label.end(), end)
             last = max((match.end() for match in instructions), default=label.end())
             parts.append(text[label.start() : last] + "\n")

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from xdsl.dialects.builtin import ModuleOp
 
-from stepwell import _kernels
+from stepwell import _device_sources, _kernels
 from stepwell.dialects.module import target_of
 from stepwell.dialects.text import print_module
 from stepwell.lowering.llvm.codegen import assembly
@@ -25,10 +25,15 @@ FORMATS = {
     "low-tir": Level.LOW_TIR,
     "ll": Level.LLVM,
     "asm": Level.LLVM,
+    **dict.fromkeys(_device_sources.FORMATS, Level.LLVM),
 }
+
+_SUFFIXES = {"ll": "ll", "asm": "asm", **{f: f.replace("-", ".") for f in _device_sources.FORMATS}}
 
 
 def _native_text(module: ModuleOp, fmt: str) -> str:
+    if fmt in _device_sources.FORMATS:
+        return _device_sources.device_text(module, fmt)
     text = native_op(module).text.data
     return assembly(text, target_of(module)) if fmt == "asm" else text
 
@@ -36,7 +41,7 @@ def _native_text(module: ModuleOp, fmt: str) -> str:
 def source(module: ModuleOp, fmt: str, kernel: str | None, calls: _kernels.Calls) -> str:
     """`calls` may be from later in the lowering: an unfused module has no kernels to look in."""
     if kernel is None:
-        return _native_text(module, fmt) if fmt in ("ll", "asm") else print_module(module)
+        return _native_text(module, fmt) if FORMATS.get(fmt) is Level.LLVM else print_module(module)
     if (level := level_of(module)) is Level.RELAY:
         ops = _kernels.ops_of_nodes(module, [kernel])
         if not ops or any(kernel == name for name, _ in calls):
@@ -46,6 +51,8 @@ def source(module: ModuleOp, fmt: str, kernel: str | None, calls: _kernels.Calls
     kernels = _kernels.select(calls, kernel)
     if level is not Level.LLVM:
         comment, text = "//", _kernels.cut_ir(module, kernels)
+    elif fmt in _device_sources.FORMATS:
+        return _device_sources.cut_device_text(module, _native_text(module, fmt), kernels)
     elif fmt == "asm":
         comment, text = "#", _kernels.cut_assembly(_native_text(module, fmt), kernels)
     else:
@@ -110,26 +117,34 @@ class Snapshots(Observer):
         """The whole module as LLVM IR, with every kernel in it."""
         return self._at(Level.LLVM)
 
+    def imported_modules(self) -> tuple[_device_sources.DeviceModule, ...]:
+        """VTA has none: its instructions are made as the host code runs."""
+        on_gpu = target_of(self._modules[max(self._modules)]).gpu is not None
+        return (_device_sources.DeviceModule(self.native()),) if on_gpu else ()
+
     def source(self, fmt: str, kernel: str | None) -> str:
         fmt = {"": "ll", "s": "asm"}.get(fmt, fmt)
         levels = set(self._modules)
         if Level.TE in levels:
             levels |= {Level.TIR, Level.LOW_TIR, Level.LLVM}
-        if fmt not in (known := [name for name, level in FORMATS.items() if level in levels]):
+        on_gpu = self.imported_modules()
+        absent = [_device_sources.BINARY] if on_gpu else _device_sources.FORMATS
+        known = [name for name, level in FORMATS.items() if level in levels and name not in absent]
+        if fmt not in known:
             raise StepwellError(f"there is no source in format '{fmt}'" + suggest(fmt, known))
         module = self._at(FORMATS[fmt])
         return source(module, fmt, kernel, _kernels.calls_in(self._modules[max(self._modules)]))
 
 
 class Dumper(Observer):
-    """Writes each format to `STEM.FORMAT.mlir`, `STEM.ll` or `STEM.asm` as soon as it exists."""
+    """Writes each format to `STEM.FORMAT.mlir`, or such as `STEM.ll`, as soon as it exists."""
 
     def __init__(self, formats: list[str], stem: str, kernel: str | None = None) -> None:
         for fmt in formats:
             if fmt not in FORMATS:
                 raise StepwellError(f"unknown --dump-code format '{fmt}'" + suggest(fmt, FORMATS))
         self._formats, self._filter = formats, KernelFilter(kernel)
-        self.paths = {f: f"{stem}.{f}" + ".mlir" * (FORMATS[f] is not Level.LLVM) for f in formats}
+        self.paths = {f: f"{stem}.{_SUFFIXES.get(f, f + '.mlir')}" for f in formats}
 
     def looks_below_te(self) -> bool:
         return any(FORMATS[fmt] > Level.TE for fmt in self._formats)
@@ -142,7 +157,12 @@ class Dumper(Observer):
     def at_level(self, level: Level, module: ModuleOp) -> None:
         if "vta" in self._formats and (target := target_of(module)).vta is None:
             raise StepwellError(f"cannot dump vta: the target is '{target.text}', not vta")
-        self._filter.catch_up(module)
         for fmt in self._formats:
-            if FORMATS[fmt] is level:
+            if fmt in _device_sources.FORMATS and (target := target_of(module)).gpu is None:
+                raise StepwellError(f"cannot dump {fmt}: the target '{target.text}' is not a GPU")
+        self._filter.catch_up(module)
+        for fmt in (fmt for fmt in self._formats if FORMATS[fmt] is level):
+            if fmt == _device_sources.BINARY:
+                _device_sources.write_binary(module, self.paths[fmt])
+            else:
                 self._filter.show(module, fmt, functools.partial(write_text, self.paths[fmt]))

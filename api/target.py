@@ -43,10 +43,14 @@ def _with_host(text: str, host: str) -> str:
     target, own = parse_target(text), parse_target(host)
     if own.text in ("llvm", target.text):
         return target.text
+    if target.gpu is not None and own.vta is None and own.gpu is None:
+        if "-host=" in text and own.triple != target.triple:
+            raise TargetError(f"target '{text}' names its host, so it cannot have host '{host}'")
+        return text if own.triple == target.triple else f"{text} -host={own.triple}"
+    if own.vta is not None or own.gpu is not None:
+        raise TargetError(f"a host is a CPU, such as 'llvm', not '{host}'")
     if target.vta is None:  # a CPU model is all host code, so a second CPU could only be ignored
         raise TargetError(f"target '{text}' is its own host, so it cannot have host '{host}'")
-    if own.vta is not None:
-        raise TargetError(f"a host is a CPU, such as 'llvm', not '{host}'")
     joined = vta_target(target.vta, host)
     if vta_target(target.vta, text) not in (joined, vta_target(target.vta)):
         raise TargetError(f"target '{text}' names its host, so it cannot have host '{host}'")

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from stepwell.runtime.driver import Buffer
+from stepwell.runtime.driver import Memory
 from stepwell.runtime.ndarray import Device
 from stepwell.runtime.tensors import Array, TensorInfo
 from stepwell.support.errors import RunError
@@ -17,16 +17,21 @@ class Argument:
 
     def __init__(self, tensor: TensorInfo, device: Device) -> None:
         self.tensor, self._device = tensor, device
-        self.buffer: Buffer = device._allocate(0 if tensor.symbols else tensor.nbytes)
+        self.buffer: Memory = device._memory(0 if tensor.symbols else tensor.nbytes)
         self.resize((0,) if tensor.symbols else tensor.dims)
 
     def resize(self, shape: tuple[int, ...]) -> None:
-        if (size := math.prod(shape) * self.tensor.dtype.itemsize) > self.buffer.array.size:
-            self.buffer = self._device._allocate(max(size, self.buffer.array.size * 3 // 2))
-        self.array: Array = self.buffer.array[:size].view(self.tensor.dtype).reshape(shape)
+        if (size := math.prod(shape) * self.tensor.dtype.itemsize) > self.buffer.nbytes:
+            self.buffer = self._device._memory(max(size, self.buffer.nbytes * 3 // 2))
+        self.shape = shape
+
+    def write(self, array: Array) -> None:
+        with np.errstate(over="ignore"):
+            self.buffer.write(np.asarray(array, self.tensor.dtype, order="C"))
 
     def read(self) -> Array:
-        return self.array.copy()
+        self.buffer.read(array := np.empty(self.shape, self.tensor.dtype))
+        return array
 
 
 class SizedOutput:

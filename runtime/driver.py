@@ -1,4 +1,4 @@
-"""What the runtime needs of a VTA device, be it the simulator or a board's own library."""
+"""What the runtime needs of a device's memory, and of VTA: the simulator or a board's library."""
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
@@ -12,16 +12,41 @@ from stepwell.support.drivers import LOADERS
 from stepwell.support.errors import TargetError
 
 
+class Memory(Protocol):
+    """Bytes on any device. The arrays that are copied are contiguous."""
+
+    @property
+    def handle(self) -> int:
+        """What compiled code is given."""
+
+    @property
+    def nbytes(self) -> int: ...
+
+    def write(self, source: NDArray[Any], offset: int = 0) -> None: ...
+
+    def read(self, into: NDArray[Any], offset: int = 0) -> None: ...
+
+
 class Buffer(NamedTuple):
-    """A device's memory, which lasts as long as any view of its array."""
+    """Memory that the CPU can reach, which lasts as long as any view of its array."""
 
     handle: int
-    """What compiled code is given. For a CPU it is the address."""
+    """For a CPU it is the address."""
     array: NDArray[np.uint8]
 
     @classmethod
     def on_host(cls, memory: NDArray[np.uint8]) -> "Buffer":
         return cls(memory.ctypes.data, memory)
+
+    @property
+    def nbytes(self) -> int:
+        return self.array.size
+
+    def write(self, source: NDArray[Any], offset: int = 0) -> None:
+        self.array[offset : offset + source.nbytes] = source.reshape(-1).view(np.uint8)
+
+    def read(self, into: NDArray[Any], offset: int = 0) -> None:
+        into.reshape(-1).view(np.uint8)[:] = self.array[offset : offset + into.nbytes]
 
 
 class Accelerator(Protocol):

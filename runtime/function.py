@@ -4,21 +4,23 @@ import ctypes
 import functools
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
 from stepwell.runtime import ndarray
-from stepwell.runtime.driver import Buffer
+from stepwell.runtime.driver import Memory
 from stepwell.runtime.executable import Array, device_of
 from stepwell.runtime.library import Library
-from stepwell.runtime.ndarray import Device, NDArray, cpu
+from stepwell.runtime.ndarray import CudaArray, Device, NDArray, cpu, require_device
 from stepwell.runtime.pool import Pool
+from stepwell.runtime.pools import create_pool
 from stepwell.runtime.timing import BenchmarkResult, measure
-from stepwell.runtime.vta_pool import create_pool
 from stepwell.support.errors import InputError, StepwellError, suggest
 from stepwell.support.index import Index, substitute, variable, variables_of
 from stepwell.support.index.encoding import from_json
+
+_Tensor = Array | CudaArray
 
 
 class _Formal(NamedTuple):
@@ -37,8 +39,8 @@ def _formals(entries: Iterable[Mapping[str, Any]], written: bool) -> dict[str, _
 class Entry:
     """What a function has, be it on this machine or another: a name and named arguments."""
 
-    imported_modules: tuple[()] = ()
-    """There is no separate device code: VTA's instructions are made as the host code runs."""
+    imported_modules: tuple[Any, ...] = ()
+    """A GPU's code, in a function that was just built."""
 
     def __init__(self, manifest: Mapping[str, Any]) -> None:
         self.entry_name: str = manifest["name"]
@@ -70,13 +72,28 @@ class Function(Entry):
 
     def __init__(self, manifest: Mapping[str, Any], load: Callable[[], Library]) -> None:
         super().__init__(manifest)
-        self._load, self._device = load, device_of(manifest)
+        self._load, self._states = functools.cache(load), dict[Device, tuple[Pool, Memory]]()
         self._formals = _formals(manifest["inputs"], False) | _formals(manifest["outputs"], True)
 
-    @functools.cached_property
-    def _state(self) -> tuple[Pool, Buffer]:
-        workspace = self._device._allocate(self._manifest["memory"]["workspace"])
-        return create_pool(self, self._load(), self._manifest, None), workspace
+    def _state(self, device: Device) -> tuple[Pool, Memory]:
+        if device not in self._states:
+            workspace = device._memory(self._manifest["memory"]["workspace"])
+            pool = create_pool(self, self._load(), self._manifest, device, None)
+            self._states[device] = pool, workspace
+        return self._states[device]
+
+    def _device(self, tensors: Mapping[str, Any]) -> Device:
+        """Code for a GPU runs on that of its arrays, and by default on the first."""
+        arrays = {name: a for name, a in tensors.items() if isinstance(a, NDArray)}
+        chosen = None
+        for name, array in arrays.items():
+            if array.device.is_remote:
+                raise self._refuse(
+                    name, f"is on {array.device}, but the function is on this machine"
+                )
+            if array.device.is_gpu and (chosen := chosen or array.device) != array.device:
+                raise self._refuse(name, f"is on {array.device}, but an earlier one on {chosen}")
+        return require_device(device_of(self._manifest, chosen))
 
     def __call__(self, *args: Any) -> None:
         self._prepare(args)()
@@ -96,10 +113,11 @@ class Function(Entry):
     def _prepare(self, args: Sequence[Any]) -> Callable[[], None]:
         given = self._named(args)
         tensors = {name: given.pop(name) for name in self._formals}
+        device = self._device(tensors)
         arrays = {name: self._array(name, value) for name, value in tensors.items()}
         sizes = self._bind_sizes(arrays, given)
-        placed = {name: self._place(name, tensors[name], arrays) for name in arrays}
-        (pool, workspace), symbols = self._state, self._manifest["symbols"]
+        placed = {name: self._place(name, tensors[name], arrays, device) for name in arrays}
+        (pool, workspace), symbols = self._state(device), self._manifest["symbols"]
         slots = [*(handle for handle, _ in placed.values()), 0, workspace.handle]
         addresses = (ctypes.c_void_p * (len(slots) + len(symbols)))(
             *slots, *(sizes[s] for s in symbols)
@@ -107,17 +125,18 @@ class Function(Entry):
 
         def run() -> None:
             pool.run(addresses)
-            for name, (_, used) in placed.items():
-                if self._formals[name].written and used is not arrays[name]:
-                    arrays[name][...] = used
+            for name, (_, copy) in placed.items():
+                if self._formals[name].written and copy is not None:
+                    cast(Array, arrays[name])[...] = copy
 
         return run
 
-    def _array(self, name: str, value: Any) -> Array:
+    def _array(self, name: str, value: Any) -> _Tensor:
         formal = self._formals[name]
-        if isinstance(value, NDArray) and value.device.is_remote:
-            raise self._refuse(name, f"is on {value.device}, but the function is on this machine")
-        if isinstance(value, np.ndarray | NDArray):
+        array: _Tensor
+        if isinstance(value, CudaArray):
+            array = value
+        elif isinstance(value, np.ndarray | NDArray):
             array = np.asarray(value)
         elif hasattr(value, "__dlpack__"):
             try:
@@ -133,12 +152,12 @@ class Function(Entry):
             raise self._refuse(name, f"must be an array, but is a {type(value).__name__}")
         if array.dtype != formal.dtype:
             raise self._refuse(name, f"must be {formal.dtype}, but is {array.dtype}")
-        if formal.written and not array.flags.writeable:
+        if formal.written and isinstance(array, np.ndarray) and not array.flags.writeable:
             raise self._refuse(name, "is an output, but is read-only")
         return array
 
     def _bind_sizes(
-        self, arrays: Mapping[str, Array], numbers: Mapping[str, Any]
+        self, arrays: Mapping[str, _Tensor], numbers: Mapping[str, Any]
     ) -> dict[str, int]:
         sizes, sources = {}, {}
         for name, number in numbers.items():
@@ -154,7 +173,7 @@ class Function(Entry):
                         sizes[symbol], sources[symbol] = size, name
         for name, array in arrays.items():
             shape = self._formals[name].shape
-            if array.ndim != len(shape):
+            if len(array.shape) != len(shape):
                 raise self._refuse(name, f"must have shape {shape}, but has {list(array.shape)}")
         for name, array in arrays.items():
             shape = self._formals[name].shape
@@ -171,22 +190,29 @@ class Function(Entry):
                 )
         return sizes
 
-    def _place(self, name: str, given: Any, arrays: Mapping[str, Array]) -> tuple[int, Array]:
-        """A handle for the code, and the array behind it.
+    def _place(
+        self, name: str, given: Any, arrays: Mapping[str, _Tensor], device: Device
+    ) -> tuple[int, Array | NDArray | None]:
+        """A handle for the code, and the copy behind it, if it is not the argument's own.
 
-        That is a copy if the argument is strided, is not on the code's device, or is an input that
-        an output overlaps.
+        An argument is copied if it is strided, is not on the code's device, or is an input that an
+        output overlaps.
         """
         array = arrays[name]
         written = [other for other in arrays if other != name and self._formals[other].written]
-        clashes = [other for other in written if np.shares_memory(array, arrays[other])]
+        clashes = [other for other in written if _overlap(array, arrays[other])]
         if clashes and self._formals[name].written:
             raise self._refuse(name, f"overlaps {clashes[0]}, and both are outputs")
-        if self._device == cpu():
-            usable = array.flags.c_contiguous and array.flags.aligned and not clashes
-            array = array if usable else array.copy(order="C")
-            return array.ctypes.data, array
-        if clashes or not isinstance(given, NDArray) or given.device != self._device:
-            given = ndarray.array(array, self._device)
-            array = given._array
-        return given._handle, array
+        if isinstance(array, np.ndarray) and device == cpu():
+            if array.flags.c_contiguous and array.flags.aligned and not clashes:
+                return array.ctypes.data, None
+            return (array := array.copy(order="C")).ctypes.data, array
+        if isinstance(given, NDArray) and given.device == device and not clashes:
+            return given._handle, None
+        return (copy := ndarray.array(array, device))._handle, copy
+
+
+def _overlap(first: _Tensor, second: _Tensor) -> bool:
+    if isinstance(first, CudaArray) or isinstance(second, CudaArray):
+        return first is second  # there are no views of one
+    return bool(np.shares_memory(first, second))

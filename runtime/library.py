@@ -12,6 +12,7 @@ from typing import Any
 from stepwell.runtime.driver import Accelerator, vta_driver
 from stepwell.runtime.symbols import repeats_local_names
 from stepwell.support.errors import ArchiveError, StepwellError
+from stepwell.support.gpu_abi import DEVICE_CODE_SYMBOL, SIZES, DeviceCode
 from stepwell.support.linker import Linker
 
 _POINTER, _INT64 = ctypes.c_void_p, ctypes.c_int64
@@ -34,10 +35,17 @@ class Library:
         owner: object,
         accelerator: Accelerator | None = None,
     ) -> None:
-        self._owner, self.accelerator = owner, accelerator
+        self._owner, self.accelerator, self._address_of = owner, accelerator, address_of
         self.run, self.create_pool, self.destroy_pool, self.observe = (
             signature(address_of(name)) for name, signature in _SIGNATURES.items()
         )
+
+    def device_code(self) -> DeviceCode:
+        """Only code for a GPU has any."""
+        address = self._address_of(DEVICE_CODE_SYMBOL)
+        image, tir = SIZES.unpack(ctypes.string_at(address, SIZES.size))
+        content = ctypes.string_at(address + SIZES.size, image + tir)
+        return DeviceCode(content[:image], content[image:])
 
 
 def load_shared_library(
@@ -77,7 +85,8 @@ def load_objects(objects: Sequence[bytes], target: Mapping[str, Any]) -> Library
     accelerator = vta_driver().connect(target["vta"]) if "vta" in target else None
     # LLVM's linker would take two private symbols of one name for the same, and say nothing.
     if _has_llvmlite() and not any(map(repeats_local_names, objects)):
-        return _link_in_memory(objects, accelerator)
+        exports = [*_SIGNATURES, *([DEVICE_CODE_SYMBOL] if "gpu" in target else [])]
+        return _link_in_memory(objects, exports, accelerator)
     if accelerator is not None and accelerator.counts_cycles:
         raise ArchiveError(
             "the VTA simulator needs llvmlite, and an object just as Stepwell wrote it; install "
@@ -101,7 +110,9 @@ def _has_llvmlite() -> bool:
     return True
 
 
-def _link_in_memory(objects: Sequence[bytes], accelerator: Accelerator | None) -> Library:
+def _link_in_memory(
+    objects: Sequence[bytes], exports: Sequence[str], accelerator: Accelerator | None
+) -> Library:
     import llvmlite.binding as llvm
 
     builder = llvm.JITLibraryBuilder().add_current_process()
@@ -109,7 +120,7 @@ def _link_in_memory(objects: Sequence[bytes], accelerator: Accelerator | None) -
         builder.add_object_img(code)
     for name, address in accelerator.symbols.items() if accelerator else ():
         builder.import_symbol(name, address)
-    for name in _SIGNATURES:
+    for name in exports:
         builder.export_symbol(name)
     try:
         with _jit_lock:

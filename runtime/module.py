@@ -128,7 +128,7 @@ class ModelLibrary(Model):
     def _instantiate(self, *devices: Device) -> ExecutorModule:
         executable = self._load()
         for device in devices:
-            executable.check_device(device)
+            executable = executable.on(device)
         return LocalExecutor(Instance(executable))
 
 

@@ -3,17 +3,24 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from numpy.typing import NDArray as NumpyArray
 
-from stepwell.runtime.driver import Buffer, vta_driver
+from stepwell.runtime.driver import Buffer, Memory, vta_driver
+from stepwell.runtime.gpu.cuda_driver import CudaMemory, context_of
 from stepwell.runtime.memory import allocate
 from stepwell.support.errors import InputError, TargetError, suggest
 
-DEVICE_KINDS = {"cpu": "cpu", "llvm": "cpu", "ext_dev": "ext_dev", "vta": "ext_dev", "cuda": "cuda"}
+DEVICE_KINDS = {
+    **dict.fromkeys(("cpu", "llvm"), "cpu"),
+    **dict.fromkeys(("ext_dev", "vta"), "ext_dev"),
+    **dict.fromkeys(("cuda", "nvptx", "gpu"), "cuda"),
+    "rocm": "rocm",
+    "emulate": "emulate",
+}
 """For each name of a device or of a kind of target."""
 
 
@@ -29,18 +36,46 @@ class Device:
         return f"{self.kind}({self.index})"
 
     @property
+    def is_gpu(self) -> bool:
+        """Or the emulator of one."""
+        return self.kind in ("cuda", "rocm", "emulate")
+
+    @property
     def exist(self) -> bool:
-        return self.kind == "cpu" or (self.kind, self.index) == ("ext_dev", 0)
+        try:
+            self._require()
+        except TargetError:
+            return False
+        return True
+
+    def _require(self) -> None:
+        if self.kind == "cuda":
+            context_of(self.index)
+        elif self.kind == "rocm":
+            raise TargetError(
+                "Stepwell generates code for AMD's GPUs, but cannot launch it; to run the kernels "
+                "on the CPU, use the device emulate (--device emulate)"
+            )
+        elif self.kind != "cpu" and (self.index or self.kind not in ("ext_dev", "emulate")):
+            raise TargetError(f"expected a device that exists, such as stepwell.cpu(), not {self}")
 
     def sync(self) -> None:
         """Nothing to wait for: a call returns when it is done."""
 
     def _allocate(self, size: int) -> Buffer:
-        return Buffer.on_host(allocate(size)) if self.kind == "cpu" else vta_driver().allocate(size)
+        """Not for CUDA, whose memory the CPU cannot reach."""
+        if self.kind == "ext_dev":
+            return vta_driver().allocate(size)
+        return Buffer.on_host(allocate(size))
+
+    def _memory(self, size: int) -> Memory:
+        return CudaMemory(self.index, size) if self.kind == "cuda" else self._allocate(size)
 
     def _empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> "NDArray":
-        buffer = require_device(self)._allocate(math.prod(shape) * dtype.itemsize)
-        return NDArray(buffer.array.view(dtype).reshape(shape), self, buffer.handle)
+        memory = require_device(self)._memory(math.prod(shape) * dtype.itemsize)
+        if isinstance(memory, Buffer):
+            return NDArray(memory.array.view(dtype).reshape(shape), self, memory.handle)
+        return CudaArray(memory, self, shape, dtype.name)
 
 
 def cpu(dev_id: int = 0) -> Device:
@@ -48,7 +83,7 @@ def cpu(dev_id: int = 0) -> Device:
 
 
 def cuda(dev_id: int = 0) -> Device:
-    """A device that does not `exist`, so that scripts can test for it."""
+    """An NVIDIA GPU. `exist` says whether this machine has it, with a driver."""
     return Device("cuda", dev_id)
 
 
@@ -64,15 +99,19 @@ def require_device(device: Device | None) -> Device:
             f"the code is on this machine, so it cannot run on {device}; upload it, and load it "
             "with the session's load_module"
         )
-    if device is not None and not (isinstance(device, Device) and device.exist):
+    if device is None:
+        return cpu()
+    if not isinstance(device, Device):
         raise TargetError(f"expected a device that exists, such as stepwell.cpu(), not {device!r}")
-    return device or cpu()
+    device._require()
+    return device
 
 
 def device(dev_type: object, dev_id: int = 0) -> Device:
     """The device for a device name or a target."""
     if (name := str(dev_type).strip().partition(" ")[0]) not in DEVICE_KINDS:
-        raise TargetError(f"unknown device '{dev_type}'" + suggest(name, ["cpu", "vta", "ext_dev"]))
+        known = ["cpu", "cuda", "emulate", "vta", "ext_dev"]
+        raise TargetError(f"unknown device '{dev_type}'" + suggest(name, known))
     return Device(DEVICE_KINDS[name], dev_id)
 
 
@@ -111,6 +150,11 @@ class NDArray:
         self._write(source)
         return self
 
+    @property
+    def _memory(self) -> Memory:
+        """Only for an array that `empty` made, or another that is contiguous."""
+        return Buffer(self._handle, self._array.reshape(-1).view(np.uint8))
+
     def _read(self) -> NumpyArray[Any]:
         return self._array.copy()
 
@@ -130,6 +174,54 @@ class NDArray:
 
     def __repr__(self) -> str:
         return f"<stepwell.nd.NDArray shape={self.shape}, {self.device}>\n{self._array!r}"
+
+
+class DistantArray(NDArray):
+    """One whose elements this process can only copy."""
+
+    def __init__(self, device: Device, handle: int, shape: tuple[int, ...], dtype: str) -> None:
+        self.device, self._handle, self._shape, self._dtype = device, handle, shape, dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    @property
+    def dtype(self) -> str:
+        return self._dtype
+
+    def __array__(
+        self, dtype: DTypeLike | None = None, copy: bool | None = None
+    ) -> NumpyArray[Any]:
+        if copy is False:
+            raise ValueError(f"an array on {self.device} cannot be read without a copy")
+        return np.asarray(self._read(), dtype)
+
+    def __dlpack__(self, **options: Any) -> NoReturn:
+        raise InputError(f"an array on {self.device} cannot be shared; copy it with .numpy()")
+
+    def __dlpack_device__(self) -> NoReturn:
+        self.__dlpack__()
+
+    def __repr__(self) -> str:
+        return f"<stepwell.nd.NDArray shape={self.shape}, {self.dtype}, {self.device}>"
+
+
+class CudaArray(DistantArray):
+    def __init__(self, memory: Memory, device: Device, shape: tuple[int, ...], dtype: str) -> None:
+        super().__init__(device, memory.handle, shape, dtype)
+        self._device_memory = memory
+
+    @property
+    def _memory(self) -> Memory:
+        return self._device_memory
+
+    def _read(self) -> NumpyArray[Any]:
+        self._memory.read(array := np.empty(self.shape, self.dtype))
+        return array
+
+    def _write(self, source: NumpyArray[Any]) -> None:
+        self._memory.write(np.asarray(source, self.dtype, order="C"))
 
 
 def array(arr: ArrayLike, device: Device | None = None) -> NDArray:

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import threading
+import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from stepwell.runtime.library import Library
 from stepwell.runtime.machine import thread_count
 from stepwell.runtime.memory import allocate
 from stepwell.runtime.streams import Stream
+from stepwell.runtime.tensors import Array
 from stepwell.support.errors import RunError, StepwellError
 from stepwell.support.memory import align
 
@@ -62,26 +64,51 @@ class Pool:
         `addresses[i]` is where the call's `i`th buffer is: its inputs come first, then its result.
         Of nested observers, the innermost hears first.
         """
+
+        def hear(event: int, addresses: Addresses) -> None:
+            try:
+                observer(event // 2, bool(event % 2), addresses)
+            finally:
+                if outer is not None:
+                    outer(event, addresses)
+
+        with self.lock:
+            outer = self._observer
+            with self._listening(hear):
+                yield
+
+    @contextmanager
+    def _listening(self, hear: Callable[[int, Addresses], None]) -> Iterator[None]:
+        """In place of any other observer."""
         raised: list[BaseException] = []
 
         def notify(event: int, addresses: Addresses) -> None:
             try:
-                observer(event // 2, bool(event % 2), addresses)
+                hear(event, addresses)
             except BaseException as error:  # it cannot unwind through native code
                 raised.append(error)
-            if outer is not None:
-                outer(event, addresses)
 
-        with self.lock:
-            outer, self._observer = self._observer, _OBSERVER(notify)
-            self._library.observe(self._handle, self._observer)
-            try:
-                yield
-            finally:
-                self._library.observe(self._handle, outer)
-                self._observer = outer
+        outer, self._observer = self._observer, _OBSERVER(notify)
+        self._library.observe(self._handle, self._observer)
+        try:
+            yield
+        finally:
+            self._library.observe(self._handle, outer)
+            self._observer = outer
         if raised:
             raise raised[0]
+
+    @contextmanager
+    def stamped(self) -> Iterator[list[tuple[int, float]]]:
+        """A list that gets the call and the seconds so far at each call's start and end."""
+        stamps: list[tuple[int, float]] = []
+        with self.observed(lambda call, *_: stamps.append((call, time.perf_counter() - origin))):
+            origin = time.perf_counter()
+            yield stamps
+
+    def read(self, address: int, into: Array) -> None:
+        """Copy from an address that an observer was given."""
+        ctypes.memmove(into.ctypes.data, address, into.nbytes)
 
     def close(self) -> None:
         with self.lock:

@@ -1,9 +1,7 @@
 """Watching each kernel call of a model where it stands in the run: its time, and its results."""
 
-import ctypes
 import json
 import statistics
-import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -30,12 +28,11 @@ class KernelCall(NamedTuple):
 
 def trace_run(instance: Instance) -> list[KernelCall]:
     """Run once. Each time includes about a microsecond for the observer."""
-    graph, stamps = instance.executable.manifest["graph"], list[tuple[int, float]]()
-    with instance.pool.observed(lambda call, *_: stamps.append((call, time.perf_counter()))):
-        origin = time.perf_counter()
+    graph = instance.executable.manifest["graph"]
+    with instance.pool.stamped() as stamps:
         instance.run_unchecked()
     return [
-        KernelCall(graph[call]["kernel"], graph[call]["nodes"], begin - origin, end - begin, call)
+        KernelCall(graph[call]["kernel"], graph[call]["nodes"], begin, end - begin, call)
         for (call, begin), (_, end) in zip(stamps[::2], stamps[1::2], strict=True)
     ]
 
@@ -142,14 +139,10 @@ def capture_results(instance: Instance) -> list[list[Array]]:
 
     def copy(call: int, done: bool, addresses: Addresses) -> None:
         if done:
-            captured.append([_copied(addresses[r["argument"]], r) for r in layouts[call]])
+            captured.append([np.empty(r["shape"], r["dtype"]) for r in layouts[call]])
+            for result, array in zip(layouts[call], captured[-1], strict=True):
+                instance.pool.read(addresses[result["argument"]], array)
 
     with instance.pool.observed(copy):
         instance.run()
     return captured
-
-
-def _copied(address: int, layout: Mapping[str, Any]) -> Array:
-    array = np.empty(layout["shape"], layout["dtype"])
-    ctypes.memmove(array.ctypes.data, address, array.nbytes)
-    return array

@@ -53,13 +53,6 @@ class VtaPool(Pool):
         return f"kernel {call['kernel']}{nodes}"
 
 
-def create_pool(
-    owner: object, library: Library, manifest: Mapping[str, Any], threads: int | None
-) -> Pool:
-    """The kind of pool that this code needs."""
-    return (Pool if library.accelerator is None else VtaPool)(owner, library, manifest, threads)
-
-
 def _unlock_after_fork() -> None:
     VtaPool._turn = threading.RLock()
 

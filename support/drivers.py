@@ -4,4 +4,4 @@ from collections.abc import Callable
 from typing import Any
 
 LOADERS: dict[str, Callable[[], Any]] = {}
-"""For each kind of device, what returns its `runtime.driver.Driver`. It is called on first use."""
+"""What returns VTA's `runtime.driver.Driver`, or the GPU's emulator. It runs on first use."""

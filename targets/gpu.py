@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from stepwell.support.errors import TargetError, suggest
+from stepwell.support.gpu_abi import LONGEST_GRID
 
 OPTIONS = {
     "cuda": ("arch", "multiprocessors", "host"),
@@ -14,14 +15,7 @@ OPTIONS = {
 """For each kind of target. The first names the architecture, and `host` is a triple."""
 MOST_THREADS = 1024
 """In one block."""
-LONGEST_AXES = {
-    "blockIdx.x": 2**31 - 1,
-    "blockIdx.y": 65535,
-    "blockIdx.z": 65535,
-    "threadIdx.x": 1024,
-    "threadIdx.y": 1024,
-    "threadIdx.z": 64,
-}
+LONGEST_AXES = {**LONGEST_GRID, "threadIdx.x": 1024, "threadIdx.y": 1024, "threadIdx.z": 64}
 MOST_LOCAL_BYTES = 128 << 10
 """For one thread. The hardware allows a little more, but reserves it for every thread at once."""
 VECTOR_BYTES = 16

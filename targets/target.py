@@ -108,6 +108,8 @@ def parse_target(text: str) -> CpuTarget:
     if (kind := text.split()[0]) in gpu.OPTIONS:
         # The baseline of any architecture will do for launching, and has a GPU's 16-byte vectors.
         launcher = parse_target(f"llvm -mtriple={options.get('host', llvm.get_process_triple())}")
+        if launcher.pointer_bytes != 8:
+            raise TargetError(f"the host of a GPU must be 64-bit, and '{options['host']}' is not")
         return replace(launcher, text=" ".join(text.split()), gpu=gpu.gpu_from(kind, options))
     triple, architecture, system = _platform(options)
     same_platform = (architecture, system) == (host.architecture(), host.system())

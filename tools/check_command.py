@@ -10,7 +10,7 @@ from stepwell.runtime.executable import TensorInfo
 from stepwell.support.errors import IRError, StepwellError, StepwellWarning
 from stepwell.support.tables import printable
 from stepwell.tools.console import parse_input_shapes
-from stepwell.tools.inputs import Inputs, add_input_arguments
+from stepwell.tools.inputs import Inputs, add_device, add_input_arguments, device_from
 from stepwell.tools.options import add_build_arguments, add_dynamic, options_from, with_quantization
 
 SUMMARY = "compare compiled code with the reference, and name the pass and kernel at fault"
@@ -20,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_build_arguments(parser)
     add_dynamic(parser)
     add_input_arguments(parser)
+    add_device(parser)
     parser.add_argument("--seed", type=int, default=0, help="for random inputs (default: 0)")
     parser.add_argument(
         "--tolerance",
@@ -64,7 +65,7 @@ def execute(arguments: argparse.Namespace) -> None:
     options = with_quantization(options, arguments, module)
     if level_of(module) is Level.RELAY:
         quantize_module(module, weights, options)  # its error is intended, and not what is checked
-    checker = Checker(module, sample, options, arguments.tolerance)
+    checker = Checker(module, sample, options, arguments.tolerance, device_from(arguments))
     for k, array in enumerate(checker.expected):
         if array.size and not np.isfinite(array).any():
             message = f"output_{k} has no finite value on these inputs, so it proves little"

@@ -49,7 +49,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         parser,
         "--dump-code",
         "FORMAT",
-        "also write these beside the archive: relay, fused, te, tir, low-tir, ll, asm",
+        "also write these beside the archive: relay, fused, te, tir, low-tir, ll, asm, and "
+        "for a GPU gpu (CUDA C or LLVM IR), gpu-asm and gpu-obj",
     )
     add_printing_arguments(parser)
     parser.add_argument(

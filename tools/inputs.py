@@ -8,6 +8,7 @@ import numpy as np
 
 from stepwell.runtime.executable import Array, TensorInfo
 from stepwell.runtime.inputs import FILL_MODES, made_up
+from stepwell.runtime.ndarray import Device, device
 from stepwell.runtime.tensors import bind_sizes
 from stepwell.support.arrays import read_arrays
 from stepwell.support.errors import InputError, StepwellWarning, suggest
@@ -57,3 +58,15 @@ class Inputs:
         arrays = given | made
         with np.errstate(over="ignore"):
             return [np.asarray(arrays[tensor.name], tensor.dtype) for tensor in tensors]
+
+
+def add_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--device",
+        help="cpu, cuda, vta, or emulate, which runs a GPU's kernels on the CPU and checks them "
+        "(default: the one that the model is compiled for)",
+    )
+
+
+def device_from(arguments: argparse.Namespace) -> Device | None:
+    return None if arguments.device is None else device(arguments.device)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from stepwell.runtime.contents import Contents, read_contents
+from stepwell.runtime.gpu.pool import require_gpu
 from stepwell.runtime.machine import check_can_run
 from stepwell.support.errors import ArchiveError, TargetError
 from stepwell.support.index.encoding import from_json
@@ -49,6 +50,7 @@ def _sections(contents: Contents) -> Iterator[tuple[str, str]]:
         ("platform", f"{target['architecture']} {target['system']}"),
         ("cpu", target["cpu"]),
         ("features", " ".join(target["features"])),
+        *([("gpu", target["gpu"]["architecture"])] if "gpu" in target else []),
         ("runs here", _runs_here(target)),
     ]
     yield "Target", format_table(machine, "<<")
@@ -72,6 +74,8 @@ def _sections(contents: Contents) -> Iterator[tuple[str, str]]:
 def _runs_here(target: Mapping[str, Any]) -> str:
     try:
         check_can_run(target)
+        if "gpu" in target:
+            require_gpu(target["gpu"])
     except TargetError as error:
         return f"no: {str(error).partition(';')[0]}"
     return "yes"

@@ -40,7 +40,9 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     """Those that decide which kernels a model has."""
     parser.add_argument("file", metavar="FILE", help="an .onnx or .mlir file")
     parser.add_argument(
-        "--target", help='"llvm" for this CPU (the default), such as "llvm -mcpu=znver3", or "vta"'
+        "--target",
+        help='"llvm" for this CPU (the default), or such as "llvm -mcpu=znver3", "vta", '
+        '"cuda -arch=sm_90", "nvptx" or "rocm"',
     )
     add_input_shapes(parser)
     parser.add_argument("-O", "--opt-level", type=int, default=3, metavar="0-3", help="default: 3")

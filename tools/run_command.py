@@ -13,10 +13,9 @@ import numpy as np
 from stepwell.runtime.archive import read_archive
 from stepwell.runtime.executable import Array, Executable, Instance
 from stepwell.runtime.module import ExecutorModule, LocalExecutor
-from stepwell.runtime.ndarray import device, require_device
 from stepwell.support.errors import StepwellError
 from stepwell.support.files import atomic_write, check_writable, refuse_overwriting, write_text
-from stepwell.tools.inputs import Inputs, add_input_arguments
+from stepwell.tools.inputs import Inputs, add_device, add_input_arguments, device_from
 from stepwell.tools.remote import add_remote_arguments, remote_from
 
 if TYPE_CHECKING:
@@ -56,9 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--number", type=_positive, default=1, help="how many runs make a timing (default: 1)"
     )
-    parser.add_argument(
-        "--device", default="cpu", help="cpu, or vta or ext_dev to insist on a model for VTA"
-    )
+    add_device(parser)
     add_remote_arguments(parser)
     simulator = parser.add_argument_group("the simulator, which runs a model compiled for VTA")
     simulator.add_argument(
@@ -77,7 +74,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    chosen, remote = require_device(device(arguments.device)), remote_from(arguments)
+    chosen, remote = device_from(arguments), remote_from(arguments)
     written = [path for path in (arguments.outputs, arguments.trace) if path is not None]
     for path in written:
         check_writable(path)
@@ -91,8 +88,7 @@ def execute(arguments: argparse.Namespace) -> None:
             f"{arguments.file}` first"
         )
     if remote is None:
-        executable = _load(arguments.file, written)
-        executable.check_device(chosen)
+        executable = _load(arguments.file, written).on(chosen)
         _run(arguments, inputs, LocalExecutor(Instance(executable)))
     else:
         with _on_server(arguments, remote, written) as model:

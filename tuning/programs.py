@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from stepwell.dialects.module import target_of
 from stepwell.dialects.text import parse_module
 from stepwell.lowering.llvm.codegen import object_code
-from stepwell.lowering.llvm.emit import emit_llvm, emit_pool
+from stepwell.lowering.llvm.emit import emit_llvm, emit_pool, native_object, native_op
 from stepwell.lowering.pipelines import Level, Options, lower
 from stepwell.runtime.trials.arguments import WinogradWeights
 from stepwell.runtime.trials.kernels import Code
@@ -33,9 +33,9 @@ class Program:
     def __call__(self) -> Code:
         module = parse_module(self.text, "<candidate>")
         lower(module, Level.LOW_TIR, Options(None, self.opt_level, self.disabled))
-        native, target = emit_llvm(module, with_pool=False), target_of(module)
-        code = object_code(native.text.data, target)
-        return Code(json.loads(native.interface.data), [code, _pool_code(target)])
+        emit_llvm(module, with_pool=False)
+        objects = [native_object(module), _pool_code(target_of(module))]
+        return Code(json.loads(native_op(module).interface.data), objects)
 
 
 @functools.cache

@@ -29,6 +29,7 @@ class BuiltModel(ModelLibrary):
     def __init__(self, built: _building.Build, levels: Snapshots) -> None:
         super().__init__(functools.cache(built.load))
         self._built, self._levels = built, levels
+        self.imported_modules = levels.imported_modules()
 
     def __iter__(self) -> Iterator[Any]:
         """Older scripts write `graph, lib, params = relay.build(...)`."""
@@ -46,7 +47,7 @@ class BuiltModel(ModelLibrary):
         return {name: NDArray(array.copy()) for name, array in self._built.params.items()}
 
     def get_source(self, fmt: str = "ll", kernel: str | None = None) -> str:
-        """The model as "relay", "fused", "te", "tir", "low-tir", "ll" or "asm".
+        """The model as "relay", "fused", "te", "tir", "low-tir", "ll", "asm", "gpu" or "gpu-asm".
 
         `kernel` cuts it down to one kernel, by its name or that of an ONNX node in it.
         """

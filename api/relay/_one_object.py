@@ -8,8 +8,7 @@ from typing import Any
 
 from stepwell._building import Build
 from stepwell._sources import Snapshots
-from stepwell.lowering.llvm.codegen import object_code
-from stepwell.lowering.llvm.emit import native_op
+from stepwell.lowering.llvm.emit import native_object, native_op
 from stepwell.runtime.archive import Code, write_archive
 from stepwell.support.errors import InternalError, StepwellError
 from stepwell.support.files import PathLike
@@ -38,7 +37,7 @@ def _compiled_whole(built: Build, levels: Snapshots) -> tuple[dict[str, Any], li
     whole = json.loads(native.interface.data)
     if whole["params"] != built.interface["params"]:
         raise InternalError("compiling the model whole moved its parameters")
-    return built.interface | whole, [object_code(native.text.data, built.target)]
+    return built.interface | whole, [native_object(levels.native())]
 
 
 def _joined(built: Build) -> bytes | None:

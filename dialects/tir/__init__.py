@@ -41,7 +41,7 @@ from stepwell.dialects.tir.memory import (
     buffer_type,
     byte_buffer,
 )
-from stepwell.dialects.tir.native import LlvmOp
+from stepwell.dialects.tir.native import DeviceCodeOp, LlvmOp
 from stepwell.dialects.tir.scalar import (
     BroadcastOp,
     CastOp,
@@ -84,6 +84,7 @@ Tir = Dialect(
         CopyOp,
         CallOp,
         LlvmOp,
+        DeviceCodeOp,
         IndexOp,
         TestOp,
         CmpOp,
@@ -119,6 +120,7 @@ __all__ = [
     "CmpOp",
     "CombinedOp",
     "CopyOp",
+    "DeviceCodeOp",
     "DotOp",
     "ForOp",
     "HeapAllocOp",

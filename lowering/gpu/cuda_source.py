@@ -35,3 +35,8 @@ def nvcc_options(gpu: Gpu) -> list[str]:
 def binary(source: str, gpu: Gpu) -> bytes:
     """A fatbin with machine code for this GPU, and PTX that a driver can compile for later ones."""
     return run_nvcc(source, nvcc_options(gpu)).code
+
+
+def assembly(source: str, gpu: Gpu) -> str:
+    """PTX."""
+    return run_nvcc(source, ["-ptx", _EXACT, f"-arch={gpu.architecture}"]).code.decode()

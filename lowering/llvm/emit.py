@@ -15,8 +15,10 @@ from xdsl.passes import ModulePass
 from stepwell.dialects import relay, tir
 from stepwell.dialects.locations import describe
 from stepwell.dialects.module import LLVM_IMPORTS, entry_of, functions, names_attribute, target_of
+from stepwell.dialects.tir.gpu import GPU_KERNEL
+from stepwell.lowering.gpu.device_code import device_constant, emit_device_code
 from stepwell.lowering.llvm.body import check_types
-from stepwell.lowering.llvm.codegen import link_imports
+from stepwell.lowering.llvm.codegen import link_imports, object_code
 from stepwell.lowering.llvm.function import FunctionEmitter
 from stepwell.lowering.llvm.interface import ENTRY_SYMBOL, check_address_space, describe_interface
 from stepwell.lowering.llvm.platforms import SPIN_HINTS, c_integer_attributes, data_layout
@@ -33,6 +35,7 @@ from stepwell.lowering.llvm.values import (
     word_type,
 )
 from stepwell.passes.compiled import Compiled, compiled_kernels
+from stepwell.passes.gpu.verify_launches import verify_launches
 from stepwell.support.errors import IRError
 from stepwell.support.formats import ARCHIVE_FORMAT, INTERFACE_MARKER
 from stepwell.targets.target import CpuTarget
@@ -111,14 +114,15 @@ def _emit_functions(
     module = TargetModule(target := target_of(source))
     ranges = IndexRanges(source) if target.pointer_bytes == 4 else None
     ir.Function(module, ir.FunctionType(ir.VoidType(), [POINTER]), "free")  # the pool calls it too
-    declared = {f.sym_name.data: _declare(module, f, target) for f in functions(source)}
+    on_host = [f for f in functions(source) if GPU_KERNEL not in f.attributes]
+    declared = {f.sym_name.data: _declare(module, f, target) for f in on_host}
     external: dict[str, ir.Function] = {}
     for op in source.ops:
         if isinstance(op, func.FuncOp) and (compiled := Compiled.of(op)):
             if compiled.name not in external:
                 external[compiled.name] = _function(module, op, compiled.name)
             declared[op.sym_name.data] = external[compiled.name]
-    for function in functions(source):
+    for function in on_host:
         FunctionEmitter(function, declared, failures, ranges).emit()
     return module, declared
 
@@ -156,9 +160,13 @@ def emit_pool(target: CpuTarget) -> str:
     return f"{header}\ndeclare void @free(ptr)\n{pool}"
 
 
-def emit_llvm(source: ModuleOp, *, with_pool: bool = True) -> tir.LlvmOp:
-    interface = describe_interface(source)
+def emit_llvm(source: ModuleOp, *, with_pool: bool = True) -> None:
+    """Replace the functions with a `tir.llvm`, and for a GPU its `tir.device_code`."""
+    interface, device_code = describe_interface(source), []
     check_address_space(source)
+    if (gpu := target_of(source).gpu) is not None:
+        verify_launches(source, gpu)  # the text may have been edited since that pass
+        device_code = emit_device_code(source, gpu, interface["failures"])
     module, declared = _emit_functions(source, interface["failures"])
     _emit_entry(declared[entry_of(source).sym_name.data])
     if "arguments" in interface:
@@ -166,24 +174,29 @@ def emit_llvm(source: ModuleOp, *, with_pool: bool = True) -> tir.LlvmOp:
     text = _with_pool(module, source) if with_pool else str(module)
     if imports := names_attribute(source, LLVM_IMPORTS):
         text = link_imports(text, imports)
-    return tir.LlvmOp(json.dumps(interface), text)
+    for op in [op for op in source.ops if not isinstance(op, relay.PrepareOp)]:
+        source.body.block.erase_op(op)
+    source.body.block.add_ops([tir.LlvmOp(json.dumps(interface), text), *device_code])
 
 
 def native_op(module: ModuleOp) -> tir.LlvmOp:
     return next(op for op in module.ops if isinstance(op, tir.LlvmOp))
 
 
+def native_object(module: ModuleOp) -> bytes:
+    """Of a module that is LLVM IR."""
+    return object_code(native_op(module).text.data + device_constant(module), target_of(module))
+
+
 @dataclass(frozen=True)
 class EmitLlvmPass(ModulePass):
-    """Replace the module's functions with one `tir.llvm` op that holds their LLVM IR."""
+    """Replace the module's functions with one `tir.llvm` op that holds their LLVM IR.
+
+    A GPU's kernels become `tir.device_code`.
+    """
 
     name = "emit-llvm"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        if any(isinstance(inner, tir.LlvmOp) for inner in op.ops):
-            return
-        native = emit_llvm(op)
-        for inner in list(op.ops):
-            if not isinstance(inner, relay.PrepareOp):
-                op.body.block.erase_op(inner)
-        op.body.block.add_op(native)
+        if not any(isinstance(inner, tir.LlvmOp) for inner in op.ops):
+            emit_llvm(op)

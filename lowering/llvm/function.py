@@ -6,11 +6,13 @@ from contextlib import ExitStack, contextmanager
 
 from llvmlite import ir
 from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from stepwell.dialects import tir
 from stepwell.dialects.locations import describe
-from stepwell.dialects.module import is_private
+from stepwell.dialects.module import is_private, target_of
+from stepwell.dialects.tir.gpu import Grid, gpu_kernels
 from stepwell.lowering.llvm.body import BodyEmitter, check_bound
 from stepwell.lowering.llvm.memory import static_memory
 from stepwell.lowering.llvm.parts import Part, split_calls
@@ -19,7 +21,8 @@ from stepwell.lowering.llvm.runtime_calls import as_record, call_pool, callback,
 from stepwell.lowering.llvm.slots import allocate, move_bytes, reserve
 from stepwell.lowering.llvm.values import INDEX, INT32, POINTER, call_external
 from stepwell.support.errors import IRError
-from stepwell.support.index import ceildiv, maximum
+from stepwell.support.gpu_abi import LONGEST_GRID
+from stepwell.support.index import ceildiv, maximum, substitute, variable
 from stepwell.support.memory import ALIGNMENT
 
 
@@ -85,6 +88,8 @@ class FunctionEmitter(BodyEmitter):
             self._call(op, operands)
         elif isinstance(op, tir.LaunchOp):
             self._launch(op, operands)
+        elif isinstance(op, tir.LaunchGridOp):
+            self._launch_grid(op, operands)
         else:
             return super()._plain(op, operands)
         return []
@@ -118,6 +123,23 @@ class FunctionEmitter(BodyEmitter):
         record = as_record(self._builder, captured)
         task = trampoline(self._functions[op.callee.string_value()], record.type)
         call_pool(self._builder, "launch", self._pool, task, self._stored(record), begin, end)
+
+    def _launch_grid(self, op: tir.LaunchGridOp, operands: Sequence[ir.Value]) -> None:
+        """See `support/gpu_abi.py`."""
+        kernel, module = op.kernel, self._source.parent_op()
+        assert isinstance(module, ModuleOp)
+        if target_of(module).gpu is None:
+            raise IRError(f"{describe(op)}: needs a GPU as the target, such as nvptx")
+        actual = {formal: variable(v) for formal, v in zip(kernel.args, op.operands, strict=True)}
+        grid = [substitute(Grid.of(kernel).size(axis), actual) for axis in LONGEST_GRID]
+        record = self._stored(as_record(self._builder, [*map(self._indices.emit, grid), *operands]))
+        event = INDEX(~gpu_kernels(module).index(kernel))
+        call_pool(self._builder, "notify", self._pool, event, record)
+
+    def _access(self, op: tir.AccessOp, operands: Sequence[ir.Value]) -> ir.Value | None:
+        if self._builder.module.target.gpu is not None:
+            raise IRError(f"{describe(op)}: is on the host, which cannot reach a GPU's memory")
+        return super()._access(op, operands)
 
     def _call(self, op: func.CallOp | tir.CallOp, operands: Sequence[ir.Value]) -> None:
         """An entry tells the pool's observer before and after each of its calls."""

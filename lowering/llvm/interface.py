@@ -26,6 +26,8 @@ from stepwell.dialects.module import (
     string_attribute,
     target_of,
 )
+from stepwell.dialects.tir.gpu import Grid, gpu_kernels
+from stepwell.lowering.gpu.kernels import kernel_symbol
 from stepwell.passes.compiled import compiled_kernels
 from stepwell.support.errors import IRError, TargetError
 from stepwell.support.formats import SLOT_WORDS
@@ -113,11 +115,23 @@ def check_address_space(module: ModuleOp) -> None:
 
 
 def _describe_call(
-    op: func.CallOp | tir.CallOp, devices: Mapping[str, str | None]
+    op: func.CallOp | tir.CallOp, devices: Mapping[str, str | None], on_gpu: bool
 ) -> dict[str, Any]:
     device = devices.get(op.callee.string_value())
-    call = {"kernel": op.callee.string_value(), "nodes": node_names(op.location)}
+    call: dict[str, Any] = {"kernel": op.callee.string_value(), "nodes": node_names(op.location)}
+    if on_gpu:  # its launcher keeps the call's buffers, for a profile or a check to look in
+        call["arguments"] = sum(isinstance(t, tir.BufferType) for t in op.operand_types)
     return call if device is None else {**call, "device": device}
+
+
+def _describe_kernel(kernel: func.FuncOp) -> dict[str, Any]:
+    return {
+        "name": kernel.sym_name.data,
+        "symbol": kernel_symbol(kernel),
+        "block": Grid.of(kernel).block_shape,
+        "arguments": len(kernel.args),
+        "nodes": node_names(Grid.of(kernel).root.location),
+    }
 
 
 def describe_interface(module: ModuleOp) -> dict[str, Any]:
@@ -150,6 +164,7 @@ def describe_interface(module: ModuleOp) -> dict[str, Any]:
             "cpu": target.cpu,
             "features": sorted(target.features),
             **({"vta": target.vta.to_json()} if target.vta else {}),
+            **({"gpu": target.gpu.to_json()} if target.gpu else {}),
         },
         "inputs": list(map(_tensor, inputs, types)),
         "outputs": _outputs(entry, outputs, types[len(inputs) :]),
@@ -167,9 +182,10 @@ def describe_interface(module: ModuleOp) -> dict[str, Any]:
             else _describe_symbols(entry, types[: len(inputs)])
         ),
         "graph": [
-            _describe_call(op, devices)
+            _describe_call(op, devices, target.gpu is not None)
             for op in entry.walk()
             if isinstance(op, func.CallOp | tir.CallOp)
         ],
+        **({"gpu_kernels": list(map(_describe_kernel, gpu_kernels(module)))} if target.gpu else {}),
         **({"layers": [row._asdict() for row in rows]} if (rows := layers_of(module)) else {}),
     }

@@ -1,17 +1,16 @@
 """Devices and arrays on a server."""
 
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from stepwell.runtime.ndarray import Device, NDArray
+from stepwell.runtime.ndarray import Device, DistantArray
 from stepwell.runtime.rpc.errors import RPCError
 from stepwell.runtime.rpc.limits import PIECE_BYTES
 from stepwell.runtime.rpc.link import Link
 from stepwell.runtime.tensors import Array
-from stepwell.support.errors import InputError, TargetError
+from stepwell.support.errors import TargetError
 
 
 @dataclass(frozen=True, repr=False)
@@ -21,6 +20,12 @@ class RemoteDevice(Device):
 
     def __repr__(self) -> str:
         return f"remote[{self.link.address}]:{super().__repr__()}"
+
+    def _require(self) -> None:
+        if self.kind != "cuda":
+            super()._require()
+        elif self.index or not self.link.ask("call_global", name="cuda.exists"):
+            raise TargetError(f"there is no {self}; a session can use its server's first GPU")
 
     def _empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> "RemoteArray":
         require_own_device(self.link, self)
@@ -40,22 +45,14 @@ def require_own_device(link: Link, device: object) -> RemoteDevice:
     return device
 
 
-class RemoteArray(NDArray):
+class RemoteArray(DistantArray):
     """Its elements are on the server, until it is collected or the session ends."""
 
     def __init__(
         self, device: RemoteDevice, handle: int, shape: tuple[int, ...], dtype: str
     ) -> None:
-        self.device, self._link, self._handle = device, device.link, device.link.own(self, handle)
-        self._shape, self._dtype = shape, dtype
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self._shape
-
-    @property
-    def dtype(self) -> str:
-        return self._dtype
+        super().__init__(device, device.link.own(self, handle), shape, dtype)
+        self._link = device.link
 
     def _read(self) -> Array:
         array = np.empty(self.shape, self.dtype)
@@ -75,17 +72,3 @@ class RemoteArray(NDArray):
             for offset in range(0, len(content), PIECE_BYTES):
                 piece = content[offset : offset + PIECE_BYTES]
                 self._link.ask("write", piece, array=self._handle, offset=offset)
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        if copy is False:
-            raise ValueError("a remote array cannot be read without a copy")
-        return np.asarray(self._read(), dtype)
-
-    def __dlpack__(self, **options: Any) -> NoReturn:
-        raise InputError(f"an array on {self.device} cannot be shared; copy it with .numpy()")
-
-    def __dlpack_device__(self) -> NoReturn:
-        self.__dlpack__()
-
-    def __repr__(self) -> str:
-        return f"<stepwell.nd.NDArray shape={self.shape}, {self.dtype}, {self.device}>"

@@ -50,12 +50,13 @@ class RPCSession(Session):
         kind = RemoteFunction if "arguments" in manifest else RemoteModel
         return kind(self._link, handle, manifest)
 
-    def _executor_of(self, archive: PathLike, device: str) -> ExecutorModule:
+    def _executor_of(self, archive: PathLike, device: str | None) -> ExecutorModule:
         """Upload a model, or a function of fixed shapes to run as one, and make an instance."""
         with opened(archive):  # so that a wrong file is not sent
             self.upload(archive)
         handle, manifest = self._link.ask("load", name=Path(archive).name, as_model=True)
-        return RemoteModel(self._link, handle, manifest)["default"](self.device(device))
+        devices = [self.device(device)] if device else []
+        return RemoteModel(self._link, handle, manifest)["default"](*devices)
 
     def device(self, dev_type: object, dev_id: int = 0) -> RemoteDevice:
         return RemoteDevice(ndarray.device(dev_type).kind, dev_id, link=self._link)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from stepwell.runtime.driver import vta_driver
 from stepwell.runtime.machine import cpu_features
+from stepwell.runtime.ndarray import cuda
 from stepwell.support import host
 from stepwell.support.errors import StepwellError, TargetError, suggest
 
@@ -62,6 +63,7 @@ _FUNCTIONS: dict[str, Callable[[], object]] = {
     "vta.simulator.profiler_status": lambda: json.dumps(dict(_simulator().counters)),
     "vta.simulator.profiler_clear": _clear_counters,
     "vta.is_simulated": vta_is_simulated,
+    "cuda.exists": lambda: cuda().exist,
 }
 
 

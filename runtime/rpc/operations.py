@@ -130,18 +130,19 @@ class Operations:
         size = math.prod(shape) * np.dtype(dtype).itemsize
         return self._objects.add(size, lambda: ndarray.empty(shape, dtype, ndarray.device(device)))
 
-    def _bytes(self, array: int) -> memoryview:
-        return self._objects.get(array, NDArray)._array.reshape(-1).view(np.uint8).data
-
     @_operation(array=_count, offset=_count)
     def write(self, array: int, offset: int) -> None:
-        if (end := offset + len(self._payload)) > len(content := self._bytes(array)):
+        memory = self._objects.get(array, NDArray)._memory
+        if offset + len(self._payload) > memory.nbytes:
             raise RPCError("malformed request: the piece ends beyond its array")
-        content[offset:end] = self._payload
+        memory.write(np.frombuffer(self._payload, np.uint8), offset)
 
     @_operation(array=_count, offset=_count)
     def read(self, array: int, offset: int) -> bytes:
-        return bytes(self._bytes(array)[offset : offset + PIECE_BYTES])
+        memory = self._objects.get(array, NDArray)._memory
+        offset = min(offset, memory.nbytes)
+        memory.read(piece := np.empty(min(memory.nbytes - offset, PIECE_BYTES), np.uint8), offset)
+        return piece.tobytes()
 
     @_operation(name=_text, as_model=_of(bool))
     def load(self, name: str, as_model: bool) -> object:
@@ -178,7 +179,7 @@ class Operations:
     def instantiate(self, model: int, devices: list[str]) -> int:
         executable = self._objects.get(model, Executable)
         for device in devices:
-            executable.check_device(ndarray.device(device))
+            executable = executable.on(ndarray.device(device))
         fixed = [t.nbytes for t in (*executable.inputs, *executable.outputs) if not t.symbols]
         size = executable.manifest["memory"]["workspace"] + sum(fixed)
         return self._objects.add(size, lambda: LocalExecutor(Instance(executable)))

@@ -45,6 +45,9 @@ class Session(ABC):
     def ext_dev(self, dev_id: int = 0) -> Device:
         return self.device("ext_dev", dev_id)
 
+    def cuda(self, dev_id: int = 0) -> Device:
+        return self.device("cuda", dev_id)
+
     def __enter__(self) -> Self:
         return self
 

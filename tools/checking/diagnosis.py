@@ -26,6 +26,7 @@ from stepwell.lowering.relay_to_te import RelayToTePass
 from stepwell.passes.relay.fuse_ops import FuseOpsPass
 from stepwell.passes.relay.quantize.selection import is_quantized
 from stepwell.passes.tir.check_bounds import CheckBoundsPass
+from stepwell.runtime.ndarray import Device
 from stepwell.support.errors import IRError, RunError
 from stepwell.tools.checking.compare import difference, noise_of
 from stepwell.tools.checking.graphs import Sample, calls_of, first_departure
@@ -84,9 +85,15 @@ class Checker:
     """`module` is Relay, fused or not, and is left as it is."""
 
     def __init__(
-        self, module: ModuleOp, sample: Sample, options: Options, tolerance: float
+        self,
+        module: ModuleOp,
+        sample: Sample,
+        options: Options,
+        tolerance: float,
+        device: Device | None = None,
     ) -> None:
         self._original, self._sample, self._tolerance = module, sample, tolerance
+        self._device = device
         self.expected = sample.evaluate(module)
         variants = [self.expected, *_variants(module, sample)]
         self._noise = list(map(noise_of, self.expected, zip(*variants, strict=True)))
@@ -118,7 +125,7 @@ class Checker:
 
     def _compile_and_run(self, fused: ModuleOp, steps: Sequence[ModulePass]) -> Run:
         built = build(fused.clone(), self._sample.weights, _Exactly(steps=tuple(steps)))
-        return run_isolated(built.load(), self._sample.inputs)
+        return run_isolated(built.load(), self._sample.inputs, self._device)
 
     def diagnose(self) -> Fault:
         """Only for a model whose full build is wrong."""

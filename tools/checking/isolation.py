@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection
 
 from stepwell.runtime.executable import Array, Executable, Instance
+from stepwell.runtime.ndarray import Device
 from stepwell.runtime.profile import capture_results
 from stepwell.support.errors import RunError
 
@@ -19,10 +20,12 @@ class Run:
     failure: str | None = None
 
 
-def _run(executable: Executable, inputs: list[Array], parent: Connection) -> None:
+def _run(
+    executable: Executable, inputs: list[Array], device: Device | None, parent: Connection
+) -> None:
     faulthandler.disable()
     try:
-        instance = Instance(executable)
+        instance = Instance(executable.on(device))
         for position, array in enumerate(inputs):
             instance.set_input(position, array)
         results = capture_results(instance) if "results" in executable.manifest else []
@@ -35,10 +38,11 @@ def _run(executable: Executable, inputs: list[Array], parent: Connection) -> Non
         parent.send(error)
 
 
-def run_isolated(executable: Executable, inputs: list[Array]) -> Run:
+def run_isolated(executable: Executable, inputs: list[Array], device: Device | None = None) -> Run:
+    """Only the child touches the device, since CUDA does not survive a fork."""
     receiver, sender = multiprocessing.Pipe(duplex=False)
     child = multiprocessing.get_context("fork").Process(
-        target=_run, args=(executable, inputs, sender), daemon=True
+        target=_run, args=(executable, inputs, device, sender), daemon=True
     )
     with receiver:
         with sender:

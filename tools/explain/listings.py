@@ -17,7 +17,7 @@ from stepwell.dialects.module import ENTRY
 GRAPH = ENTRY
 """The owner of all that is not a kernel's: the entry, and the preparation of weights."""
 
-_DERIVED = re.compile(r"(\.(task|reset|gemm|alu|alu_imm)(_\d+)?)?(\.specialized\.\d+)?$")
+_DERIVED = re.compile(r"(\.(task|kernel|reset|gemm|alu|alu_imm)(_\d+)?)?(\.specialized\.\d+)?$")
 _LLVM_INSTRUCTION = re.compile(r"^  (?:%\S+ = )?(\w+)", re.MULTILINE)
 _FUNCTION_LABEL = re.compile(r'"?_?tir\.([^":]+)"?:')
 _BLOCK_LABEL = re.compile(r"\.?L(BB|tmp|loh)")
@@ -50,7 +50,7 @@ def _parts(op: Operation) -> Iterable[tuple[str, Listing]]:
         for function in LLVM_FUNCTION.finditer(op.text.data):
             counts = Counter(_LLVM_INSTRUCTION.findall(function[0]))
             yield _owner(function[1]), Listing(function[0], counts)
-    else:
+    elif not isinstance(op, tir.DeviceCodeOp):
         counts = Counter(inner.name for inner in op.walk() if inner is not op)
         owner = _owner(op.sym_name.data) if isinstance(op, FuncOp) else GRAPH
         yield owner, Listing(print_ops([op]).rstrip(), counts)

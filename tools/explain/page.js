@@ -26,11 +26,13 @@ const totalSeconds = sum(calls, (call) => call.seconds);
 
 const PANES = new Map([
   ["onnx", "ONNX"], ["relay", "Relay"], ["te", "TE"], ["schedule", "Schedule"],
-  ["tir", "TIR"], ["vta", "VTA"], ["low-tir", "Low TIR"], ["ll", "LLVM IR"], ["asm", "Assembly"],
+  ["tir", "TIR"], ["vta", "VTA"], ["low-tir", "Low TIR"], ["ll", "LLVM IR"],
+  ["cu", "CUDA C"], ["asm", "Assembly"],
 ]);
 if (!report.vta) PANES.delete("vta");
+PANES.delete(report.gpu === "cuda" ? "ll" : "cu");
 const UPPER_PANES = ["onnx", "relay", "te", "schedule"];
-const DEFAULT_PANES = { cpu: "onnx,relay,te,schedule,tir,ll,asm", vta: "onnx,relay,te,schedule,tir,vta" };
+const DEFAULT_PANES = { cpu: "onnx,relay,te,schedule,tir,ll,cu,asm", vta: "onnx,relay,te,schedule,tir,vta" };
 const STAGES = { FUSED: "to-fused", TE: "to-te", TIR: "to-tir", VTA: "to-vta", LOW_TIR: "to-low-tir", LLVM: "to LLVM" };
 
 // Elements
@@ -86,7 +88,7 @@ function speedFigures(flops, seconds, cost) {
     flops !== null && figure("work", scaled(flops, "FLOP"), "As the tensor expressions compute it, spare lanes included"),
     timed && figure("time", duration(seconds), `Each call's median over ${speed.runs} runs`),
     rated && figure("GFLOP/s", digits(rate / 1e9)),
-    rated && figure("of peak", percent(rate / speed.peak), "Of the measured float32 peak", rate / speed.peak),
+    rated && speed.peak && figure("of peak", percent(rate / speed.peak), "Of the measured float32 peak", rate / speed.peak),
   ];
 }
 
@@ -364,7 +366,7 @@ function drawTable() {
     const rate = work(kernel) / seconds(kernel);
     const [first] = kernel.calls;
     const rated = report.vta ? [first.device, first.cost ? percent(first.cost.utilisation) : ""]
-      : rate ? [digits(rate / 1e9), percent(rate / speed.peak)] : ["", ""];
+      : rate ? [digits(rate / 1e9), speed.peak ? percent(rate / speed.peak) : ""] : ["", ""];
     const cells = timed
       ? [duration(seconds(kernel)), ...rated]
       : [kernel.flops === null ? "" : scaled(work(kernel), "FLOP")];
@@ -378,8 +380,8 @@ function drawTable() {
 function drawSummary() {
   document.title = `${report.model} · Stepwell`;
   put("model", report.model);
-  put("settings", [`${report.target} (${report.cpu})`, `-O${report.optLevel}`,
-    timed && plural(speed.threads, "thread"), `Stepwell ${report.version}`].filter(Boolean).join(" · "));
+  put("settings", [`${report.target} (${report.processor})`, `-O${report.optLevel}`,
+    timed && !report.gpu && plural(speed.threads, "thread"), `Stepwell ${report.version}`].filter(Boolean).join(" · "));
   const counted = report.kernels.every((kernel) => kernel.flops !== null);
   put("totals", figure("kernels", `${kernels.size}`), figure("calls", `${calls.length}`),
     figure("parameters", scaled(report.memory.params, "B")),

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,9 @@ from xdsl.passes import ModulePass
 
 from stepwell import __version__
 from stepwell._building import Build, build
+from stepwell._device_sources import ASSEMBLY, SOURCE, cut_device_text, device_text
 from stepwell.dialects import relay, te
-from stepwell.dialects.module import entry_of, functions, is_private
+from stepwell.dialects.module import entry_of, functions, is_private, target_of
 from stepwell.dialects.te.flops import count_flops
 from stepwell.lowering.host import is_graph
 from stepwell.lowering.llvm.codegen import assembly
@@ -94,7 +96,7 @@ class _Recorder(Observer):
         if level is Level.TE:
             self.vertices = vertices_of(entry_of(module))
 
-    def kernel(self, name: str, instructions: str, on_vta: bool) -> Json:
+    def kernel(self, name: str, native: dict[str, str], on_vta: bool) -> Json:
         def at(level: Level) -> str:
             listing = self.levels.get(level, {}).get(name)
             return "" if listing is None else listing.text
@@ -108,7 +110,7 @@ class _Recorder(Observer):
             **({"vta": at(Level.VTA)} if on_vta else {}),
             "low-tir": at(Level.LOW_TIR),
             "ll": at(Level.LLVM),
-            "asm": instructions,
+            **native,
         }
         return {
             "name": name,
@@ -116,6 +118,21 @@ class _Recorder(Observer):
             "flops": self.flops.get(name),
             "code": {key: self.number(text) for key, text in code.items()},
         }
+
+
+def _native_code(module: ModuleOp, kernels: Iterable[str]) -> dict[str, dict[str, str]]:
+    """Each kernel's assembly. A GPU's source takes the place of the host's LLVM IR."""
+    if (gpu := (target := target_of(module)).gpu) is None:
+        instructions = split_assembly(assembly(native_op(module).text.data, target))
+        return {name: {"asm": instructions.get(name, "")} for name in kernels}
+    texts = {
+        "cu" if gpu.kind == "cuda" else "ll": device_text(module, SOURCE),
+        "asm": device_text(module, ASSEMBLY).expandtabs(2),
+    }
+    return {
+        name: {pane: cut_device_text(module, text, [name]) for pane, text in texts.items()}
+        for name in kernels
+    }
 
 
 def _speed(built: Build) -> Json:
@@ -131,6 +148,8 @@ def _speed(built: Build) -> Json:
         return {"missing": f"This machine cannot run the code: {error}."}
     except RunError as error:
         return {"missing": f"The model fails on made-up inputs: {error}."}
+    if built.target.gpu is not None:
+        return {"seconds": seconds, "runs": runs}
     threads = instance.pool.threads
     del instance  # its workers would spin on the cores that the peak needs
     peak = measure_peak(built.target, threads)
@@ -147,18 +166,19 @@ def make_report(path: str, module: ModuleOp, weights: Weights, options: Options)
     nodes = [] if Path(path).suffix.lower() == ".mlir" else describe_nodes(path)
     recorder = _Recorder()
     built = build(module, weights, dataclasses.replace(options, observers=(recorder,)))
-    instructions = split_assembly(assembly(native_op(module).text.data, built.target))
     vertices = recorder.vertices
     called = dict.fromkeys(vertex.name for vertex in vertices if vertex.kind == "call")
     graph = built.interface["graph"]
     on_vta = {call["kernel"] for call in graph if call.get("device") == "vta"}
-    kernels = [recorder.kernel(name, instructions.get(name, ""), name in on_vta) for name in called]
+    native, gpu = _native_code(module, called), built.target.gpu
+    kernels = [recorder.kernel(name, native[name], name in on_vta) for name in called]
     layout = lay_out([vertex.sources for vertex in vertices])
     return {
         "version": __version__,
         "model": Path(path).name,
         "target": built.target.text,
-        "cpu": built.target.cpu,
+        "processor": gpu.architecture if gpu else built.target.cpu,
+        "gpu": gpu and gpu.kind,
         "vta": built.target.vta is not None,
         "layers": built.interface.get("layers", []),
         "devices": [call.get("device", "cpu") for call in graph],

@@ -60,7 +60,7 @@ class TVMCResult:
 
 def run(
     tvmc_package: TVMCPackage,
-    device: str = "cpu",
+    device: str | None = None,
     *,
     hostname: str | None = None,
     port: int | str = DEFAULT_PORT,
@@ -81,18 +81,18 @@ def run(
     if not isinstance(tvmc_package, TVMCPackage):
         raise StepwellError(f"expected a TVMCPackage, not {type(tvmc_package).__name__}")
     if end_to_end:
-        raise StepwellError("end_to_end is not supported; a CPU has no transfers to time")
+        raise StepwellError(
+            "end_to_end is not supported; a timing leaves the inputs where they are"
+        )
     if hostname is None and (rpc_key or tls_certificate or port != DEFAULT_PORT):
         raise StepwellError("port, rpc_key and tls_certificate need a server's hostname")
     if not isinstance(given := {} if inputs is None else inputs, Mapping):
         raise InputError(f"inputs must map names to arrays, but is {type(inputs).__name__}")
-    chosen = ndarray.require_device(ndarray.device(device))
+    chosen = None if device is None else ndarray.device(device)
     with contextlib.ExitStack() as stack:
         model: ExecutorModule
         if hostname is None:
-            executable = read_archive(tvmc_package.package_path)
-            executable.check_device(chosen)
-            model = LocalExecutor(Instance(executable))
+            model = LocalExecutor(Instance(read_archive(tvmc_package.package_path).on(chosen)))
         else:
             port_number = int(port) if str(port).isdecimal() else cast(int, port)
             session = connect(hostname, port_number, rpc_key, tls_certificate=tls_certificate)
