@@ -10,8 +10,8 @@ from xdsl.ir import Operation, SSAValue
 from stepwell.dialects import tir
 from stepwell.dialects.locations import describe
 from stepwell.dialects.tir.memory import root_of, users_of
+from stepwell.dialects.tir.wide import lanes_per_access
 from stepwell.dialects.types import DType, lanes_of
-from stepwell.lowering.gpu.accesses import lanes_per_access
 from stepwell.lowering.gpu.cuda_arithmetic import lowest_bit
 from stepwell.lowering.gpu.cuda_block import CBlock
 from stepwell.lowering.gpu.cuda_expressions import (

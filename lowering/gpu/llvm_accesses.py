@@ -6,8 +6,8 @@ from llvmlite import ir
 from xdsl.ir import SSAValue
 
 from stepwell.dialects import tir
+from stepwell.dialects.tir.wide import lanes_per_access
 from stepwell.dialects.types import element_of, lanes_of
-from stepwell.lowering.gpu.accesses import lanes_per_access
 from stepwell.lowering.gpu.llvm_unrolling import is_private
 from stepwell.lowering.llvm.indices import IndexEmitter
 from stepwell.lowering.llvm.values import INT32, lane_by_lane, llvm_type, stored_type, vector_of
