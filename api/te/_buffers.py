@@ -185,6 +185,23 @@ def call_extern(dtype: object, func_name: str, *args: Any) -> Any:
     return Stmt(emit) if kind is None else PrimExpr(np.dtype(kind), f"{func_name}(...)", emit)
 
 
+def tvm_storage_sync(storage_scope: str) -> Stmt:
+    """A barrier: every thread of a GPU's block waits for the others, and sees what they wrote."""
+    if storage_scope != "shared":
+        raise IRError(f"only a block's threads can wait, with 'shared', not '{storage_scope}'")
+    return Stmt(lambda emitter: emitter.builder.insert(tir.BarrierOp()))
+
+
+def call_intrin(dtype: object, func_name: str, *args: Any) -> Stmt:
+    """The older spelling of `tvm_storage_sync`, which is the only intrinsic that has a name."""
+    if func_name != "tir.tvm_storage_sync" or len(args) != 1:
+        raise IRError(
+            f"'{func_name}' is not supported: the one intrinsic is tir.tvm_storage_sync, of a "
+            "scope; use the function of that name in stepwell.tir, or call_extern"
+        )
+    return tvm_storage_sync(*args)
+
+
 def region_of(statement: Any, buffers: Sequence[Buffer], types: Sequence[tir.BufferType]) -> Region:
     """A block that takes these buffers and runs the statement."""
     block = Block(arg_types=types)

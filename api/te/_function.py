@@ -10,6 +10,7 @@ from xdsl.rewriter import Rewriter
 
 from stepwell._callers import at_caller, caller_location
 from stepwell.dialects import te
+from stepwell.dialects.locations import describe
 from stepwell.dialects.module import (
     ARGUMENTS,
     INPUTS,
@@ -20,8 +21,12 @@ from stepwell.dialects.module import (
     set_names_attribute,
 )
 from stepwell.dialects.symbols import replace_symbols, symbols_in
+from stepwell.dialects.text import default_context
 from stepwell.dialects.verify import verify_module
-from stepwell.support.errors import IRError
+from stepwell.lowering.loops.bounds import infer_bounds
+from stepwell.lowering.loops.replay import replay
+from stepwell.passes.te.inline import InlinePass
+from stepwell.support.errors import IRError, ScheduleError
 from stepwell.support.index import variable
 from stepwell.te._schedule import Schedule
 from stepwell.te._tensor import PlaceholderOp, ScalarArgument, Tensor, Var
@@ -54,6 +59,7 @@ def to_module(schedule: Schedule, args: Sequence[Any], name: str) -> ModuleOp:
             schedule, inputs, [schedule._value(tensor) for tensor in outputs], name
         )
 
+    _check_thread_extents(schedule, function)
     # A symbol takes its variable's own name, unless another has it.
     taken, explicit = set(_KEYWORDS), [a._symbol for a in arguments if isinstance(a, Var)]
     names = {
@@ -99,6 +105,25 @@ def _function(
     )
     function.location = caller_location()
     return function
+
+
+def _check_thread_extents(schedule: Schedule, function: func.FuncOp) -> None:
+    """A loop's length is known only once bounds are inferred, so a copy is taken that far."""
+    if not schedule._thread_extents:
+        return
+    module = new_module([copy := function.clone()])
+    binds = (
+        [op for op in f.walk() if isinstance(op, te.BindOp)] for f in (schedule._function, copy)
+    )
+    declared = {new: schedule._thread_extents.get(old) for old, new in zip(*binds, strict=True)}
+    InlinePass().apply(default_context(), module)
+    infer_bounds(stages := replay(copy.body.block))
+    for loop in (loop for stage in stages for loop in stage.loops):
+        if isinstance(loop.mark, te.BindOp) and declared[loop.mark] not in (None, loop.extent):
+            raise ScheduleError(
+                f"{describe(loop.mark)}: loop %{loop.name} of {loop.stage.name} runs {loop.extent} "
+                f"times, but its {loop.axis} was declared with {declared[loop.mark]}"
+            )
 
 
 def _whole(tensor: SSAValue, copies: dict[SSAValue, SSAValue]) -> SSAValue:

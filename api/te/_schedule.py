@@ -19,7 +19,7 @@ from stepwell.lowering.loops import add_stages
 from stepwell.lowering.loops.replay import Replayer
 from stepwell.support.errors import ScheduleError, suggest
 from stepwell.support.files import read_bytes
-from stepwell.support.index import substitute, variable, variables_of
+from stepwell.support.index import Index, substitute, variable, variables_of
 from stepwell.te._expr import Key, Operand, as_expr, size_of
 from stepwell.te._extern import TensorIntrin
 from stepwell.te._tensor import ComputeOp, IterVar, Operation, PlaceholderOp, ScanOp, Tensor
@@ -47,6 +47,8 @@ class Schedule:
         self._block, self._schedule = Block(), te.ScheduleOp()
         self._inputs: dict[Tensor, SSAValue] = {}
         self._stages: dict[Operation, Stage] = {}
+        self._thread_extents: dict[te.BindOp, Index] = {}
+        """Of the thread axes that were declared with one."""
         operations, copies = _producers_first(outputs), dict[SSAValue, SSAValue]()
         states = [t for op in operations if isinstance(op, ScanOp) for t in op.state_placeholder]
         for state in dict.fromkeys(states):
@@ -318,7 +320,11 @@ class Stage:
         with at_caller("te.bind", ScheduleError):
             if not isinstance(thread_ivar, IterVar):
                 raise ScheduleError(f"expected a te.thread_axis, not {thread_ivar!r}")
-        self._on_loop(te.BindOp, ivar, thread=thread_ivar.thread_tag)
+            if thread_ivar._start != 0:
+                raise ScheduleError(f"{thread_ivar.name} must start at 0, not {thread_ivar._start}")
+            op = self._schedule._add(te.BindOp(self._loop(ivar), thread=thread_ivar.thread_tag))
+        if thread_ivar._extent is not None:
+            self._schedule._thread_extents[op] = thread_ivar._extent
         self._loops[thread_ivar] = self._loops[ivar]
 
     def prefetch(self, tensor: Tensor, var: IterVar, offset: int) -> None:

@@ -1,6 +1,6 @@
 """Expressions, buffers and statements, under the names that they have in TVM's `tir`."""
 
-from stepwell.te._buffers import Buffer, call_extern, decl_buffer
+from stepwell.te._buffers import Buffer, call_extern, call_intrin, decl_buffer, tvm_storage_sync
 from stepwell.te._compute import comm_reducer, max, min, sum
 from stepwell.te._expr import IntImm, PrimExpr, const
 from stepwell.te._math import (
@@ -68,6 +68,7 @@ __all__ = [
     "atan",
     "atanh",
     "call_extern",
+    "call_intrin",
     "call_pure_extern",
     "ceil",
     "ceildiv",
@@ -111,4 +112,5 @@ __all__ = [
     "trunc",
     "truncdiv",
     "truncmod",
+    "tvm_storage_sync",
 ]

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
-from xdsl.dialects.builtin import IndexType
+from xdsl.dialects.builtin import IndexType, StringAttr
 from xdsl.ir import Block
 
 from stepwell.dialects import tir
@@ -14,7 +14,7 @@ from stepwell.dialects.locations import hint_name
 from stepwell.support.errors import IRError, suggest
 from stepwell.support.index import product, variable
 from stepwell.te._buffers import Buffer, Stmt, emit_statement
-from stepwell.te._expr import Emitter, Operand, PrimExpr, as_expr
+from stepwell.te._expr import Emitter, Operand, PrimExpr, as_expr, size_of
 from stepwell.te._tensor import IterVar, shape_of
 
 __all__ = ["IRBuilder", "create"]
@@ -25,6 +25,35 @@ def _emit_all(statements: Sequence[Any], emitter: Emitter, block: Block) -> Bloc
         for statement in statements:
             emit_statement(statement, emitter)
     return block
+
+
+def _sequence(statements: Sequence[Any]) -> Stmt:
+    def emit(emitter: Emitter) -> None:
+        for statement in statements:
+            emit_statement(statement, emitter)
+
+    return Stmt(emit)
+
+
+def _loop(
+    counter: IterVar, begin: Operand, end: Operand, kind: tir.LoopKind, body: Sequence[Any]
+) -> Stmt:
+    bounds = [as_expr(begin), as_expr(end)]
+
+    def emit(emitter: Emitter) -> None:
+        (first, last), block = map(emitter.index, bounds), Block(arg_types=[IndexType()])
+        hint_name(block.args[0], counter.name)
+        outer = emitter.bound.get(counter._key)
+        emitter.bound[counter._key] = variable(block.args[0])
+        loop = tir.ForOp(first, last, kind, _emit_all(body, emitter, block))
+        loop.thread = StringAttr(counter.thread_tag) if counter.thread_tag else None
+        emitter.builder.insert(loop)
+        if outer is None:
+            del emitter.bound[counter._key]
+        else:
+            emitter.bound[counter._key] = outer
+
+    return Stmt(emit)
 
 
 class BufferVar:
@@ -49,7 +78,11 @@ class IRBuilder:
     """Collects statements; `get()` returns them as one."""
 
     def __init__(self) -> None:
-        self._scopes: list[list[Any]] = [[]]
+        self._statements: list[Any] = []
+        self._scopes = [self._statements]
+        self._in_launch = False
+        self._on_chip: dict[Stmt, str] = {}
+        """The names of the shared and local buffers that no thread axis is around yet."""
         self._open_else: tuple[Stmt, list[Any]] | None = None
 
     def emit(self, stmt: Stmt | PrimExpr) -> None:
@@ -58,10 +91,37 @@ class IRBuilder:
     @contextmanager
     def _collecting(self, body: list[Any]) -> Iterator[None]:
         self._scopes.append(body)
+        in_launch, on_chip = self._in_launch, dict(self._on_chip)
         try:
             yield
         finally:
             self._scopes.pop()
+            self._in_launch, self._on_chip = in_launch, on_chip
+
+    def new_scope(self) -> AbstractContextManager[None]:
+        """A block of its own, at whose end its buffers and thread axes end."""
+        body: list[Any] = []
+        self.emit(_sequence(body))
+        return self._collecting(body)
+
+    def scope_attr(self, node: IterVar, attr_key: str, value: Operand) -> None:
+        """The rest of the block runs once for each of `value` threads on a `te.thread_axis`."""
+        if attr_key not in ("thread_extent", "virtual_thread"):
+            raise IRError(f"attribute '{attr_key}' is not supported; use 'thread_extent'")
+        axes = (*tir.GPU_AXES, *tir.VIRTUAL_AXES)
+        if not isinstance(node, IterVar) or node.thread_tag not in axes:
+            raise IRError(f"{attr_key} needs a te.thread_axis of {', '.join(axes)}, not {node!r}")
+        if node._extent is not None and (node._start, node._extent) != (0, size_of(value)):
+            raise IRError(f"{node.name} was declared with {node._extent} threads, not {value}")
+        # Memory that is declared just before a kernel's axes is the kernel's.
+        statements = self._scopes[-1]
+        body = [own for own in self._on_chip if any(own is other for other in statements)]
+        for own, name in self._on_chip.items():
+            if own not in body:
+                raise IRError(f"{name} is outside the kernel; allocate it after scope_attr")
+        statements[:] = [other for other in statements if not any(own is other for own in body)]
+        self.emit(_loop(node, 0, value, tir.LoopKind.SERIAL, body))
+        self._scopes[-1], self._in_launch, self._on_chip = body, True, {}
 
     @contextmanager
     def for_range(
@@ -75,18 +135,8 @@ class IRBuilder:
         """`kind` is "serial", "parallel", "vectorize" or "unroll"."""
         if kind not in list(tir.LoopKind):
             raise IRError(f"there is no loop kind '{kind}'" + suggest(kind, map(str, tir.LoopKind)))
-        counter, body, bounds = IterVar(name), list[Any](), [as_expr(begin), as_expr(end)]
-
-        def emit(emitter: Emitter) -> None:
-            (first, last), block = map(emitter.index, bounds), Block(arg_types=[IndexType()])
-            hint_name(block.args[0], name)
-            emitter.bound[counter._key] = variable(block.args[0])
-            emitter.builder.insert(
-                tir.ForOp(first, last, tir.LoopKind(kind), _emit_all(body, emitter, block))
-            )
-            del emitter.bound[counter._key]
-
-        self.emit(Stmt(emit))
+        counter, body = IterVar(name), list[Any]()
+        self.emit(_loop(counter, begin, end, tir.LoopKind(kind), body))
         with self._collecting(body):
             yield counter.astype(dtype)
 
@@ -124,7 +174,9 @@ class IRBuilder:
             hint_name(alloc.result, name)
             emitter.bound[buffer] = emitter.builder.insert(alloc).result
 
-        self.emit(Stmt(emit))
+        self.emit(statement := Stmt(emit))
+        if scope in ("shared", "local") and not self._in_launch:
+            self._on_chip[statement] = f"{scope} buffer {name}"
         return BufferVar(self, buffer)
 
     def buffer_ptr(self, buf: Buffer) -> BufferVar:
@@ -133,13 +185,7 @@ class IRBuilder:
     def get(self) -> Stmt:
         if len(self._scopes) > 1:
             raise IRError("get() must come after the end of every with block")
-        statements = list(self._scopes[0])
-
-        def emit(emitter: Emitter) -> None:
-            for statement in statements:
-                emit_statement(statement, emitter)
-
-        return Stmt(emit)
+        return _sequence(list(self._statements))
 
 
 def create() -> IRBuilder:
