@@ -98,8 +98,8 @@ class FunctionEmitter(BodyEmitter):
         builder, indices = self._builder, op.indices
         if isinstance(op, tir.ForOp) and op.thread is not None:
             raise IRError(
-                f"{describe(op)}: a CPU has no thread axis {op.thread}; use parallel in place of "
-                'bind, or on VTA "cthread"'
+                f"{describe(op)}: a CPU has no thread axis {op.thread}; build for a GPU, "
+                'such as "cuda", or use parallel in place of bind, or on VTA "cthread"'
             )
         if isinstance(op, tir.ReserveOp):
             return [self._reserve(op, operands[0], *map(self._indices.emit, indices))]

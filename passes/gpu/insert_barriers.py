@@ -1,13 +1,12 @@
 """Put a barrier wherever one thread may touch shared memory that another has touched.
 
-Two accesses to a buffer conflict if either writes, unless they have the same indices under the same
-conditions on the thread: those are taken to be one thread's own elements. A barrier goes as late,
-and as far out, as it can.
+Two accesses to a buffer conflict if either writes, and they may give one element to different
+threads. A barrier goes as late, and as far out, as it can.
 """
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -16,19 +15,36 @@ from xdsl.passes import ModulePass
 
 from stepwell.dialects import tir
 from stepwell.dialects.locations import describe
-from stepwell.dialects.module import ancestors
 from stepwell.dialects.tir.gpu import Grid
 from stepwell.dialects.tir.memory import root_of
-from stepwell.passes.gpu.statements import controls_of, grids_of, may_depend, scope_of
+from stepwell.passes.gpu.owners import Owners, may_meet, owners_of
+from stepwell.passes.gpu.statements import (
+    grids_of,
+    may_depend,
+    scope_of,
+    statements_of,
+    walk,
+)
 from stepwell.support.errors import ScheduleError
-from stepwell.support.index import substitute, variable, variables_of
 
 
-class _Access(NamedTuple):
+@dataclass(frozen=True)
+class _Access:
+    op: Operation
     buffer: SSAValue
-    writes: bool
-    elements: Hashable
-    """Equal for accesses in which each thread touches the same elements."""
+    owners: Owners | None = field(default=None, compare=False)
+    place: Hashable = None
+    """Equal if, in one pass through the code, the same threads touch the same elements.
+
+    If one of the two writes, each element is then one thread's, or no barrier could help.
+    """
+
+    def conflicts_with(self, other: "_Access") -> bool:
+        reads = isinstance(self.op, tir.ReadingOp) and isinstance(other.op, tir.ReadingOp)
+        if reads or self.buffer is not other.buffer:
+            return False
+        alike = self.place is not None and self.place == other.place
+        return not alike and may_meet(self.owners, other.owners)
 
 
 class _Exposed(NamedTuple):
@@ -40,42 +56,35 @@ class _Exposed(NamedTuple):
 
 
 def _conflict(earlier: Iterable[_Access], later: Iterable[_Access]) -> SSAValue | None:
-    for b in later:
-        for a in earlier:
-            if a.buffer is b.buffer and (a.writes or b.writes) and a.elements != b.elements:
-                return a.buffer
-    return None
+    buffers = {a.buffer for b in later for a in earlier if a.conflicts_with(b)}
+    return min(buffers, key=lambda buffer: buffer.name_hint or "", default=None)
 
 
 class _Inserter:
     def __init__(self, grid: Grid) -> None:
-        self._threads = list(grid.thread_counters.values())
+        self._grid, self._threads = grid, list(grid.thread_counters.values())
+        self._accesses: dict[tuple[Operation, SSAValue], _Access] = {}
 
     def _access(self, op: Operation, buffer: SSAValue) -> _Access:
-        root = root_of(buffer)[0]
-        if not isinstance(op, tir.AccessOp):
-            return _Access(root, True, op)
-        conditions: list[Any] = []
-        for outer in ancestors(op):
-            if isinstance(outer, tir.IfOp) and may_depend([outer.condition], self._threads):
-                test, taken = outer.condition.owner, outer.then_region.is_ancestor(op)
-                plain = isinstance(test, tir.TestOp) and taken
-                conditions += test.indices if plain else [variable((outer.condition, taken))]
-        # A reduction sets its elements and updates them in twin nests, with counters of their own.
-        used = variables_of(*op.indices, *conditions)
-        loops = [x for x in ancestors(op) if isinstance(x, tir.ForOp) and x.counter in used]
-        names = {
-            loop.counter: variable((depth, *loop.indices))
-            for depth, loop in enumerate(loops)
-            if loop.thread is None
-        }
-        indices = tuple(substitute(index, names) for index in op.indices)
-        guards = frozenset(substitute(condition, names) for condition in conditions)
-        return _Access(root, isinstance(op, tir.WritingOp), (buffer, indices, guards))
+        if (op, buffer) not in self._accesses:
+            access = _Access(op, root_of(buffer)[0])
+            if isinstance(op, tir.AccessOp):
+                place = buffer, tuple(op.indices), op.value_type, self._branch_of(op)
+                access = replace(access, owners=owners_of(op, self._grid), place=place)
+            self._accesses[op, buffer] = access
+        return self._accesses[op, buffer]
+
+    def _branch_of(self, op: Operation) -> Block | None:
+        """The innermost block around the op that only some threads may enter."""
+        while (outer := op.parent_op()) is not None:
+            if may_depend(outer.operands, self._threads):
+                return op.parent
+            op = outer
+        return None
 
     def _op(self, op: Operation) -> _Exposed:
         if isinstance(op, tir.BarrierOp):
-            self._require_all_threads(op, "this barrier")
+            self._require_all_threads(op, "this barrier", "move it out of the branch or loop")
             return _Exposed(always_waits=True)
         if not op.regions:
             buffers = [v for v in op.operands if isinstance(v.type, tir.BufferType)]
@@ -86,12 +95,10 @@ class _Inserter:
             a, b = (self.block(region.block) for region in op.regions)
             return _Exposed(a.first | b.first, a.last | b.last, a.always_waits and b.always_waits)
         body = self.block(block := op.regions[0].block)
-        if (buffer := _conflict(body.last, body.first)) is not None:
-            body = (
-                self.block(block, body.last)
-                if body.always_waits
-                else self._wait_first(block, buffer)
-            )
+        carried = frozenset(replace(access, place=None) for access in body.last)
+        if (buffer := _conflict(carried, body.first)) is not None:
+            waits = body.always_waits
+            body = self.block(block, carried) if waits else self._wait_first(block, buffer)
         count = op.indices[1] - op.indices[0] if isinstance(op, tir.ForOp) else None
         return body._replace(
             always_waits=body.always_waits and isinstance(count, int) and count > 0
@@ -106,7 +113,13 @@ class _Inserter:
         first, waited = frozenset[_Access](), False
         for op in list(block.ops):
             exposed = self._op(op)
-            if (buffer := _conflict(pending, exposed.first)) is not None:
+            buffer = _conflict(pending, exposed.first)
+            if buffer is not None and isinstance(op, tir.WritingOp) and self._branch_of(op):
+                # As in `if (t < half) s[t] += s[t + half]`, which only its writer can vouch for.
+                own = set(walk(next(run for run in statements_of(block) if op in run)))
+                unknown = {a for a in pending if a.op in own and a.owners is None}
+                buffer = _conflict(pending - unknown, exposed.first)
+            if buffer is not None:
                 self._wait_before(op, buffer)
                 pending, waited = frozenset(), True
             first |= frozenset() if waited else exposed.first
@@ -116,7 +129,9 @@ class _Inserter:
 
     def _wait_before(self, op: Operation, buffer: SSAValue) -> None:
         self._require_all_threads(
-            op, f"the barrier that %{buffer.name_hint or 'buffer'} needs here"
+            op,
+            f"the barrier that %{buffer.name_hint or 'buffer'} needs here",
+            "give the loops on each thread axis one length, or compute the stage further out",
         )
         while isinstance(op.prev_op, tir.TestOp):
             op = op.prev_op
@@ -124,11 +139,10 @@ class _Inserter:
         op.parent.insert_op_before(barrier := tir.BarrierOp(), op)
         barrier.location = op.location
 
-    def _require_all_threads(self, op: Operation, what: str) -> None:
-        if may_depend(controls_of(op), self._threads):
+    def _require_all_threads(self, op: Operation, what: str, advice: str) -> None:
+        if self._branch_of(op) is not None:
             raise ScheduleError(
-                f"{describe(op)}: only some threads of the block would reach {what}; give the "
-                "loops on each thread axis one length, or compute the stage further out"
+                f"{describe(op)}: only some threads of the block would reach {what}; {advice}"
             )
 
 

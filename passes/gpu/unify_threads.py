@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects import arith, func
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from stepwell.dialects import tir
 from stepwell.dialects.locations import describe, stamp
-from stepwell.dialects.module import functions
+from stepwell.dialects.module import ancestors, functions
 from stepwell.dialects.tir.gpu import (
     GPU_KERNEL,
     Grid,
@@ -24,7 +24,6 @@ from stepwell.dialects.tir.gpu import (
     outermost_gpu_loops,
 )
 from stepwell.passes.gpu.statements import (
-    controls_of,
     detached,
     guarded,
     may_depend,
@@ -34,7 +33,7 @@ from stepwell.passes.gpu.statements import (
     walk,
 )
 from stepwell.support.errors import ScheduleError
-from stepwell.support.index import Index, variable
+from stepwell.support.index import Index, variable, variables_of
 
 _HOST_OPS = (
     *(tir.AllocOp, tir.ParamOp, tir.ViewOp, tir.IndexOp, tir.TestOp, arith.ConstantOp),
@@ -91,6 +90,15 @@ def _sizes(root: tir.ForOp) -> dict[str, Index]:
     return {axis: sizes[axis] for axis in tir.GPU_AXES if axis in sizes}
 
 
+def _check_allocations(root: tir.ForOp) -> None:
+    for op in root.walk():
+        if isinstance(op, tir.AllocOp) and (symbols := op.result.type.symbols):
+            raise ScheduleError(
+                f"{describe(op)}: %{op.result.name_hint or 'buffer'} is {scope_of(op.result)} "
+                f"memory, so its size cannot depend on {min(symbols)}; compute it at an inner loop"
+            )
+
+
 def _unify(root: tir.ForOp) -> Grid:
     if (grid := Grid.at(root)) is not None:
         _sizes(root)
@@ -122,17 +130,31 @@ def _rename_counter(old: tir.ForOp, new: tir.ForOp) -> None:
             user.set_indices(user.indices)  # two of its variables may now be one
 
 
+def _is_repeated(store: tir.WritingOp, counter: SSAValue) -> bool:
+    """Whether other threads on this axis may store too, but only where the first one does."""
+    steering = [store.accessed, *store.variables]
+    for outer in ancestors(store):
+        test = outer.condition.owner if isinstance(outer, tir.IfOp) else None
+        if isinstance(test, tir.TestOp) and outer.regions[0].is_ancestor(store):
+            if -variable(counter) in test.indices:
+                return False
+            others = (c for c in test.indices if not isinstance(c + variable(counter), int))
+            steering += [key for key in variables_of(*others) if isinstance(key, SSAValue)]
+        else:
+            steering += outer.operands
+    return not may_depend(steering, [counter])
+
+
 def _leave_repeats_to_one_thread(grid: Grid) -> None:
     """Where threads would all write one element that others can see, only the first does."""
     for store in [op for op in grid.body.walk() if isinstance(op, tir.WritingOp)]:
         if (scope := scope_of(store.accessed)) == "local":
             continue
         axes = tir.THREAD_AXES if scope == "shared" else tir.GPU_AXES
-        steering = [store.accessed, *store.variables, *controls_of(store)]
         idle = [
             -variable(loop.counter)
             for axis, loop in grid.loops.items()
-            if axis in axes and grid.size(axis) != 1 and not may_depend(steering, [loop.counter])
+            if axis in axes and grid.size(axis) != 1 and _is_repeated(store, loop.counter)
         ]
         if idle:
             block = store.parent
@@ -166,4 +188,5 @@ class UnifyThreadsPass(ModulePass):
             if GPU_KERNEL not in function.attributes:
                 _launch_lone_statements(function.body.block)
             for root in list(outermost_gpu_loops(function)):
+                _check_allocations(root)
                 _leave_repeats_to_one_thread(_unify(root))

@@ -27,7 +27,7 @@ from stepwell.dialects.tir.gpu import is_gpu_loop
 from stepwell.dialects.tir.memory import users_of
 from stepwell.passes.compiled import compiled_kernels
 from stepwell.passes.tir.scopes import is_parallel_loop
-from stepwell.support.errors import IRError
+from stepwell.support.errors import IRError, ScheduleError
 from stepwell.support.memory import align
 
 _Call: TypeAlias = func.CallOp | tir.CallOp
@@ -147,8 +147,9 @@ class _Placer:
             _check_in_device_memory(op, scope)
             return arena.place(op, top, type_)
         if scope not in ("global", "local", "stack"):
+            or_gpu = ", or build for a GPU" * (scope == "shared")
             raise IRError(
-                f'{describe(op)}: a CPU has no {op.scope} memory; use "local" or "global"'
+                f'{describe(op)}: a CPU has no {op.scope} memory; use "local" or "global"{or_gpu}'
             )
         if type_.symbols:
             heap = tir.HeapAllocOp(type_)
@@ -180,12 +181,12 @@ def _check_in_device_memory(op: tir.AllocOp, scope: str) -> None:
     """A buffer outside every launch is there for all of them."""
     name = f"%{op.result.name_hint or 'buffer'}"
     if scope != "global":
-        raise IRError(
+        raise ScheduleError(
             f"{describe(op)}: {name} is {scope} memory, which lasts only as long as a block; "
             "compute it at a loop that is bound to blockIdx, or inside one"
         )
     if op.result.type.symbols:
-        raise IRError(
+        raise ScheduleError(
             f"{describe(op)}: on a GPU, the size of {name} cannot depend on "
             f"{min(op.result.type.symbols)}; inline it, compute it at a loop, or pass it in"
         )
@@ -196,11 +197,8 @@ def _place_on_device(launch: Operation) -> None:
         if isinstance(op, tir.AllocOp):
             scope, name = op.scope.data if op.scope else "local", op.result.name_hint or "buffer"
             if scope not in ("shared", "local", "stack"):
-                raise IRError(f'{describe(op)}: %{name} must be "shared" or "local", not "{scope}"')
-            if op.result.type.symbols:
-                raise IRError(
-                    f"{describe(op)}: %{name} is {scope} memory, so it needs a constant size, not "
-                    f"{op.result.type}; compute it at an inner loop"
+                raise ScheduleError(
+                    f'{describe(op)}: %{name} must be "shared" or "local", not "{scope}"'
                 )
             op.scope = StringAttr("shared" if scope == "shared" else "stack")
 
