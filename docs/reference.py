@@ -16,6 +16,7 @@ from xdsl.passes import ModulePass
 from stepwell.dialects import relay, te, tir, vta
 from stepwell.dialects.settings import IntsAttr, SizesAttr
 from stepwell.lowering.pipelines import PASSES, PIPELINES, STEPS, Level, Options
+from stepwell.targets.target import parse_target
 
 OpType = type[IRDLOperation]
 
@@ -144,11 +145,16 @@ def _steps(level: Level) -> Iterator[list[str]]:
     by_default = {
         step.name for step in Options("vta" if level is Level.VTA else None).passes_to(level)
     }
+    gpu = parse_target("nvptx")
     for step in STEPS[level]:
         run, from_level, otherwise = step
         when = "required" if from_level is None else str(from_level)
-        if run.name not in by_default:
-            when = "for VTA" if step.is_for_vta else "on request"
+        if step.suits(gpu) and not step.suits(None):
+            when += ", for a GPU"
+        elif run.name not in by_default:
+            when = "on request" if step.suits(None) else "for VTA"
+        elif level is not Level.VTA and not step.suits(gpu):
+            when += ", not for a GPU"
         if otherwise is not None:
             when += f"; otherwise `{str(otherwise.pipeline_pass_spec()).replace('_', '-')}`"
         yield [f"[`{run.name}`](#{run.name})", when, _prose(type(run))]

@@ -633,7 +633,7 @@ func.func private @f(%x: !relay.tensor<8xf32>) -> !relay.tensor<8xf32> {
 
 // -----
 
-// CHECK: te.bind: loop %k of %y is reduced, and reducing across threads is not supported
+// CHECK: te.bind: loop %k of %y is reduced, and only the threads of one block can combine their parts; bind it to threadIdx, or use rfactor
 func.func private @f(%x: !relay.tensor<8x8xf32>) -> !relay.tensor<8xf32> {
   %y = te.compute (%r) reduce (%c < 8) -> !relay.tensor<8xf32> {
     %e = te.read %x[%r, %c] : f32
@@ -644,7 +644,7 @@ func.func private @f(%x: !relay.tensor<8x8xf32>) -> !relay.tensor<8xf32> {
   }
   te.schedule {
     %i, %k = te.axes %y
-    te.bind %k thread "threadIdx.x"
+    te.bind %k thread "blockIdx.x"
   }
   func.return %y : !relay.tensor<8xf32>
 }

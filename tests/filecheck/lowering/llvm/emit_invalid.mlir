@@ -77,7 +77,7 @@ builtin.module attributes {stepwell.target = "llvm -mtriple=x86_64-linux-gnu -mc
 
 // -----
 
-// CHECK: tir.for: a CPU has no thread axis "blockIdx.x"; use parallel in place of bind
+// CHECK: tir.for: a CPU has no thread axis "blockIdx.x"; build for a GPU, such as "cuda", or use parallel in place of bind
 builtin.module attributes {stepwell.target = "llvm -mtriple=x86_64-linux-gnu -mcpu=haswell"} {
   func.func @main(%x: !tir.buffer<8xf32>, %y: !tir.buffer<8xf32>, %params: !tir.buffer<0xui8>, %workspace: !tir.buffer<64xui8>) attributes {stepwell.inputs = ["x"], stepwell.outputs = ["y"], stepwell.params = {}} {
     tir.for %i in 0 to 8 thread "blockIdx.x" {
