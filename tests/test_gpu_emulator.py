@@ -88,7 +88,8 @@ class TestSharedRaces:
         assert run(body, 2) == [4, 3, 2, 1, 8, 7, 6, 5]
         message = (
             "node 'reverse': tir.load in kernel k: race on element 3 of shared buffer %tile: "
-            "thread 0 of block 0 reads it, and thread 3 of block 0 writes it, with no barrier between"
+            "thread 0 of block 0 reads it, and thread 3 of block 0 writes it, "
+            "with no barrier between"
         )
         refused(message, body.replace("tir.barrier", ""), 2)
 
