@@ -150,6 +150,10 @@ class NDArray:
         self._write(source)
         return self
 
+    def copyto(self, target: "NDArray | Device") -> "NDArray":
+        """Copy into that array, or into a new one on that device."""
+        return target.copyfrom(self) if isinstance(target, NDArray) else array(self, target)
+
     @property
     def _memory(self) -> Memory:
         """Only for an array that `empty` made, or another that is contiguous."""

@@ -17,7 +17,7 @@ def gpu_device(request):
     return stepwell.device(request.param)
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def gpu_target():
     """`STEPWELL_TEST_GPU_TARGET` chooses another, such as `cuda -arch=sm_90`."""
     return os.environ.get("STEPWELL_TEST_GPU_TARGET", "nvptx -mcpu=sm_75 -multiprocessors=4")

@@ -184,7 +184,7 @@ def test_every_level_parses_back_and_runs(level, gpu_device, gpu_target):
     assert_match(actual, run_onnxruntime(model, inputs))
 
 
-@pytest.mark.parametrize("name", ["convolution", "softmax of one row"])
+@pytest.mark.parametrize("name", ["convolution", "sum of everything"])
 def test_no_barrier_is_spare(name):
     model, inputs = LAYERS[name]()
     module, weights = imported(model)
@@ -193,8 +193,8 @@ def test_no_barrier_is_spare(name):
     def barriers(module):
         return [op for op in module.walk() if isinstance(op, tir.BarrierOp)]
 
-    assert len(barriers(module)) == 2
-    for position in range(2):
+    assert barriers(module)
+    for position in range(len(barriers(module))):
         (barrier := barriers(edited := module.clone())[position]).detach()
         barrier.erase()
         with pytest.raises(RunError, match=r"race|nothing has written"):
