@@ -18,6 +18,8 @@ def machine_of(target: CpuTarget) -> str:
     """What a record must share with a target to apply to it, however the target is spelt."""
     if target.vta is not None:
         return vta_target(target.vta)
+    if (gpu := target.gpu) is not None:
+        return f"{gpu.kind} {gpu.architecture}, {gpu.multiprocessors} multiprocessors"
     cores = f"{target.cores} core" + "s" * (target.cores != 1)
     return f"{target.architecture} {target.cpu}, {8 * target.vector_bytes}-bit vectors, {cores}"
 

@@ -10,9 +10,10 @@ from importlib import metadata
 from typing import Any, NamedTuple, Self
 
 from stepwell.runtime.machine import cpu_features
+from stepwell.runtime.trials.gpus import CARD_TIMEOUT, FindCard
 from stepwell.support.errors import StepwellError, TargetError
 from stepwell.targets.target import CpuTarget, parse_target
-from stepwell.tuning.isolation import Failure
+from stepwell.tuning.isolation import Failure, Role, run_isolated
 
 _CONNECT_SECONDS = 10
 _POLL_SECONDS = 1
@@ -23,7 +24,8 @@ _MOST_JOBS_IN_FLIGHT = 256
 
 class Machine(NamedTuple):
     version: str
-    cpu: str
+    processor: str
+    """The one that would be timed: its CPU, or for a GPU's target its GPU."""
     can_run: bool
     meaning: tuple[str, str, frozenset[str]]
     """What the target string stands for there."""
@@ -33,12 +35,21 @@ def _meaning(target: CpuTarget) -> tuple[str, str, frozenset[str]]:
     return target.architecture, target.cpu, target.features
 
 
+def _processor_of(target: CpuTarget) -> str:
+    return target.cpu if target.gpu is None else f"GPU of {target.gpu.architecture}"
+
+
+def _own_processor(target: CpuTarget) -> str:
+    if target.gpu is None:
+        return parse_target("llvm").cpu
+    card = run_isolated(FindCard(), Role.TIMING, CARD_TIMEOUT)
+    return "no GPU" if isinstance(card, Failure) else f"GPU of {card.architecture}"
+
+
 def describe_machine(text: str) -> Machine:
     target = parse_target(text)
     can_run = target.is_host_platform and target.features <= cpu_features()
-    return Machine(
-        metadata.version("stepwell"), parse_target("llvm").cpu, can_run, _meaning(target)
-    )
+    return Machine(metadata.version("stepwell"), _own_processor(target), can_run, _meaning(target))
 
 
 class _Restricted(Executor):
@@ -104,8 +115,8 @@ class Cluster:
         return usable and (machine.can_run or self._target.vta is None)
 
     def _can_time(self, machine: Machine) -> bool:
-        right_cpu = self._target.vta is not None or machine.cpu == self._target.cpu
-        return self._can_build(machine) and machine.can_run and right_cpu
+        alike = self._target.vta is not None or machine.processor == _processor_of(self._target)
+        return self._can_build(machine) and machine.can_run and alike
 
     def _workers(self, suits: Callable[[Machine], bool]) -> list[str]:
         with self._lock:
@@ -131,12 +142,14 @@ class Cluster:
 
     def _nobody(self) -> TargetError:
         found = dict.fromkeys(
-            f"{machine.cpu} with Stepwell {machine.version}" if machine else "no usable Stepwell"
+            f"{machine.processor} with Stepwell {machine.version}"
+            if machine
+            else "no usable Stepwell"
             for machine in map(self._machines.get, self._threads)
         )
         return TargetError(
             f"no worker at '{self._address}' can time code for '{self._target.text}', which needs "
-            f"a {self._target.cpu} with Stepwell {metadata.version('stepwell')}; "
+            f"a {_processor_of(self._target)} with Stepwell {metadata.version('stepwell')}; "
             + (f"the workers have: {'; '.join(found)}" if found else "it has no workers")
         )
 

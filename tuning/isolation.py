@@ -126,7 +126,8 @@ def run_isolated(job: Callable[[], Result], role: Role, timeout: float) -> Resul
     finally:
         with _lock:
             _busy.discard(worker)
-    if worker.jobs >= JOBS_PER_WORKER:
+    # After a kernel's fault, a process cannot use its GPU.
+    if worker.jobs >= JOBS_PER_WORKER or (role is Role.TIMING and isinstance(result, Failure)):
         worker.end()
     else:
         with _lock:

@@ -11,11 +11,13 @@ from typing import Any, Self, TypeVar
 from stepwell.runtime.machine import check_can_run
 from stepwell.runtime.rpc.link import Remote
 from stepwell.runtime.trials.arguments import information
+from stepwell.runtime.trials.gpus import CARD_TIMEOUT, Card, FindCard, TimeOnGpu
 from stepwell.runtime.trials.kernels import Candidate, Code, Expected, RunOnVta, RunReference, Time
 from stepwell.runtime.trials.rounds import Timing
 from stepwell.support.errors import StepwellError, StepwellWarning, TargetError
 from stepwell.support.host import usable_cores
 from stepwell.support.outcomes import Outcome
+from stepwell.targets.gpu import OPTIONS, Gpu
 from stepwell.targets.records import Workload
 from stepwell.targets.target import CpuTarget
 from stepwell.tuning.isolation import Failure, Role, end_workers, run_isolated
@@ -62,6 +64,7 @@ class Measurer:
         self._runners = runners or self._exits.enter_context(ThreadPoolExecutor(1))
         self._codes: dict[str, Code | Failure] = {}
         self._references: dict[Workload, tuple[Candidate, Expected]] = {}
+        self._checked_gpus: set[Gpu] = set()
 
     def __enter__(self) -> Self:
         return self
@@ -83,6 +86,9 @@ class Measurer:
         """Timings mean nothing, or cannot be taken, on another kind of machine."""
         if self._device is not None:
             self._device.check_target(target)
+        if target.gpu is not None and target.gpu not in self._checked_gpus:
+            self._check_gpu(target.gpu)
+            self._checked_gpus.add(target.gpu)
         if self._device is not None or not self._is_local:
             return
         try:
@@ -92,6 +98,29 @@ class Measurer:
                 f"this machine cannot run code for '{target.text}', so it cannot time it; tune on "
                 "a machine of that kind, on a cluster that has one, or with --remote"
             ) from None
+
+    def _check_gpu(self, gpu: Gpu) -> None:
+        """It asks whoever will time the candidates, so this process never takes a GPU."""
+        if gpu.kind == "rocm":
+            raise TargetError("code for rocm cannot be tuned, since Stepwell cannot launch it")
+        card: Card | Failure = self.run(FindCard(), CARD_TIMEOUT)
+        if isinstance(card, Failure):
+            where = "this machine" if self._is_local else "the executor's machine"
+            raise TargetError(
+                f"tuning for {gpu.kind} needs a GPU to time candidates on, and "
+                f"{self._device or where} has none to use: {card.reason}. The emulator's times say "
+                "nothing of a GPU's; tune on a machine with one, or use --remote or --cluster"
+            )
+        code = f"the code is for {gpu.architecture} with {gpu.multiprocessors} multiprocessors"
+        advice = (
+            f"use the target '{gpu.kind} -{OPTIONS[gpu.kind][0]}={card.architecture} "
+            f"-multiprocessors={card.multiprocessors}', both to tune and to compile"
+        )
+        if int(gpu.architecture.removeprefix("sm_")) > card.capability:
+            raise TargetError(f"{code}, and cannot run on the older {card.name}; {advice}")
+        if (gpu.architecture, gpu.multiprocessors) != (card.architecture, card.multiprocessors):
+            message = f"{code}, but is timed on the {card.name}; {advice}"
+            warnings.warn(message, StepwellWarning, stacklevel=3)
 
     def _submit(self, job: Callable[[], Result], role: Role, timeout: float) -> "Future[Any]":
         executor = self._runners if role is Role.TIMING else self._builders
@@ -172,6 +201,9 @@ class Measurer:
                 # The simulator's cycles do not depend on what else is running.
                 role = Role.BUILDING if self._device is None else Role.TIMING
                 future = self._submit(on_vta, role, timeout)
+            elif task.target.gpu is not None:
+                on_gpu = TimeOnGpu(candidate, opponent, expected, tolerance, timing)
+                future = self._submit(on_gpu, Role.TIMING, timeout)
             else:
                 cold = tuple(task.weight_positions), task.model_bytes
                 job = Time(

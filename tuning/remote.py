@@ -51,10 +51,13 @@ class Device:
     def __exit__(self, *exception: object) -> None:
         self._session.close()
 
+    def __str__(self) -> str:
+        return f"the device at {self._remote}"
+
     def check_target(self, target: CpuTarget) -> None:
-        facts, where = self._facts, f"the device at {self._remote}"
+        facts, where = self._facts, str(self)
         facts.check_can_run(vars(target), where, f"code for '{target.text}'")
-        if target.vta is None and target.cores > facts.cores and not self._has_warned:
+        if not (target.vta or target.gpu) and target.cores > facts.cores and not self._has_warned:
             self._has_warned = True
             warnings.warn(
                 f"the code is for {target.cores} cores, but {where} has {facts.cores}; add "
@@ -102,6 +105,7 @@ class Device:
         except RPCError:
             raise
         except StepwellError as error:
+            self._jobs = JOBS_PER_WORKER  # after a kernel's fault, a process cannot use its GPU
             return Failure.of(error)
         result: Result = decode(bytes(self._session.download(_FILE)))
         return result

@@ -94,7 +94,7 @@ def _measuring(settings: Settings, target: CpuTarget) -> Iterator[Measurer]:
     if settings.cluster is None:
         with Measurer(settings.timing, settings.parallel, remote=settings.remote) as measurer:
             measurer.check_target(target)
-            is_timed_here = target.vta is None and settings.remote is None
+            is_timed_here = not (target.vta or target.gpu or settings.remote)
             if is_timed_here and target.cpu != (own := parse_target("llvm").cpu):
                 message = f"the code is for {target.cpu}, but is timed on this machine's {own}"
                 warnings.warn(message, StepwellWarning, stacklevel=3)
@@ -105,6 +105,7 @@ def _measuring(settings: Settings, target: CpuTarget) -> Iterator[Measurer]:
         with Measurer(
             settings.timing, parallel, builders=cluster.builders, runners=cluster.runners
         ) as measurer:
+            measurer.check_target(target)
             yield measurer
 
 

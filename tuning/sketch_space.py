@@ -132,10 +132,10 @@ class SketchSpace(Space):
 
 
 def refuse_accelerator(target: CpuTarget) -> None:
-    if target.vta is not None:
+    if target.vta is not None or target.gpu is not None:
         raise TargetError(
-            "the auto-scheduler has no rules for VTA; tune its templates instead, with autotvm or "
-            "with `stepwell tune` and no --enable-autoscheduler"
+            f"the auto-scheduler has no rules for {'a GPU' if target.gpu else 'VTA'}; tune its "
+            "templates instead, with autotvm or with `stepwell tune` and no --enable-autoscheduler"
         )
 
 

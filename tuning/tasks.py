@@ -101,6 +101,9 @@ class FunctionTask(Task):
         return _program(self._scheduled(knobs), self.target.text)
 
     def reference(self) -> Program:
+        """Plain loops run only on a CPU."""
+        if self.target.gpu is not None:
+            return _program(self._plain, f"llvm -mtriple={self.target.triple}")
         return _program(self._plain, self.target.text if self.target.vta is None else "llvm")
 
     def definition(self) -> ModuleOp:

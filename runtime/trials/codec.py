@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from stepwell.runtime.trials.arguments import Fill, WinogradWeights
+from stepwell.runtime.trials.gpus import Card, FindCard, TimeOnGpu
 from stepwell.runtime.trials.kernels import Candidate, Code, Expected, RunOnVta, RunReference, Time
 from stepwell.runtime.trials.models import BuiltModel, Race
 from stepwell.runtime.trials.rounds import Timing
@@ -19,8 +20,8 @@ from stepwell.support.errors import RunError, StepwellError
 from stepwell.support.outcomes import Outcome, Unit
 
 TRIAL_FORMAT = 1
-JOBS = (Race, RunOnVta, RunReference, Time)
-_PARTS = (BuiltModel, Candidate, Code, Expected, Fill, Outcome, Timing, WinogradWeights)
+JOBS = (FindCard, Race, RunOnVta, RunReference, Time, TimeOnGpu)
+_PARTS = (BuiltModel, Candidate, Card, Code, Expected, Fill, Outcome, Timing, WinogradWeights)
 _CLASSES: dict[str, Any] = {kind.__name__: kind for kind in (*JOBS, *_PARTS)}
 
 
