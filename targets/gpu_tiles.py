@@ -99,6 +99,10 @@ def cycles(product: Product, tiling: Tiling, gpu: Gpu) -> float:
     return total + (3000 + stored / gpu.multiprocessors / 2) * (parts > 1)
 
 
-def best_tiling(product: Product, gpu: Gpu) -> Tiling:
+def tilings(product: Product) -> list[Tiling]:
     choices = itertools.product(tile_choices(product), step_choices(product), part_choices(product))
-    return min((Tiling(*choice) for choice in choices), key=lambda t: cycles(product, t, gpu))
+    return [Tiling(*choice) for choice in choices]
+
+
+def best_tiling(product: Product, gpu: Gpu) -> Tiling:
+    return min(tilings(product), key=lambda tiling: cycles(product, tiling, gpu))

@@ -40,11 +40,13 @@ def _words(address, count):
 
 
 class StandIn:
-    def __init__(self, folder, capability=(9, 0)):
+    def __init__(self, capability):
         self.calls, self.live, self.faulty = Counter(), {}, False
         self.failure_numbers = {}
         self._capability, self._numbers, self._depth = capability, itertools.count(1), 0
         self._tir, self._callbacks = {}, []
+
+    def install(self, folder):
         device_code = Library.device_code
 
         def noting(library):

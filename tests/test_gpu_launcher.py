@@ -19,12 +19,11 @@ from tests.harness import imported, ints, normal, single_op
 from tests.test_gpu_usage import FIRST, MODEL, SECOND, assert_right
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
-driver = None
+driver = StandIn(capability=(8, 6))
 
 
 def install(folder):
-    global driver
-    driver = StandIn(folder, capability=(8, 6))
+    driver.install(folder)
 
 
 @pytest.fixture(scope="module")

@@ -62,7 +62,7 @@ def test_check(folder, gpu_device, gpu_target):
     """In a process of its own, since it forks."""
     flags = ["--target", gpu_target, "--device", gpu_device.kind]
     command = [sys.executable, "-m", "stepwell.tools.cli", "check", folder / "m.onnx", *flags]
-    finished = subprocess.run(command, capture_output=True, text=True)
+    finished = subprocess.run(command, capture_output=True, text=True, check=False)
     assert finished.returncode == 0, finished.stderr
     assert "match" in finished.stdout
 
@@ -135,7 +135,7 @@ def test_imported_modules(tmp_path):
     assert (tmp_path / "kernels.o").read_bytes().startswith(b"\x7fELF")
     with pytest.raises(StepwellError, match="has no format 'ptx'"):
         kernels.get_source("ptx")
-    with pytest.raises(TargetError, match="cannot launch it.*emulate"):
+    with pytest.raises(TargetError, match=r"cannot launch it.*emulate"):
         built["default"](stepwell.device("rocm"))
     executor = GraphModule(built["default"](stepwell.device("emulate")))
     executor.run(x=FIRST)
