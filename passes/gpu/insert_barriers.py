@@ -12,12 +12,13 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from stepwell.dialects import tir
 from stepwell.dialects.locations import describe
 from stepwell.dialects.tir.gpu import Grid
 from stepwell.dialects.tir.memory import root_of
-from stepwell.passes.gpu.owners import Owners, may_meet, owners_of
+from stepwell.passes.gpu.owners import Owners, is_steered_by_data, may_meet, owners_of
 from stepwell.passes.gpu.statements import (
     grids_of,
     may_depend,
@@ -39,8 +40,12 @@ class _Access:
     If one of the two writes, each element is then one thread's, or no barrier could help.
     """
 
+    @property
+    def is_known(self) -> bool:
+        return self.owners is not None and not is_steered_by_data(self.op)
+
     def conflicts_with(self, other: "_Access") -> bool:
-        reads = isinstance(self.op, tir.ReadingOp) and isinstance(other.op, tir.ReadingOp)
+        reads = all(isinstance(op, tir.ReadingOp | tir.WhileOp) for op in (self.op, other.op))
         if reads or self.buffer is not other.buffer:
             return False
         alike = self.place is not None and self.place == other.place
@@ -82,27 +87,48 @@ class _Inserter:
             op = outer
         return None
 
+    def _accesses_of(self, op: Operation) -> frozenset[_Access]:
+        """Its own, and not those of the ops inside it."""
+        buffers = [v for v in op.operands if isinstance(v.type, tir.BufferType)]
+        shared = [v for v in buffers if scope_of(v) == "shared"]
+        return frozenset(self._access(op, v) for v in shared if not isinstance(op, tir.ViewOp))
+
+    def part_arms(self, op: tir.IfOp) -> None:
+        """Threads that disagree run both arms at once. As two branches, a barrier can part them."""
+        if not op.else_region.block.ops or not may_depend(op.operands, self._threads):
+            return
+        arms = [{a for x in arm.walk() for a in self._accesses_of(x)} for arm in op.regions]
+        if op.results or self._branch_of(op):
+            if buffer := _conflict(*({a for a in arm if a.is_known} for arm in arms)):
+                self._wait_before(next(op.else_region.walk()), buffer)
+        elif _conflict(*arms):
+            second = tir.IfOp(op.condition, Block(), op.else_region.detach_block(0))
+            op.else_region.add_block(Block())
+            second.location = op.location
+            Rewriter.insert_op(second, InsertPoint.after(op))
+
     def _op(self, op: Operation) -> _Exposed:
         if isinstance(op, tir.BarrierOp):
             self._require_all_threads(op, "this barrier", "move it out of the branch or loop")
             return _Exposed(always_waits=True)
+        own = self._accesses_of(op)
         if not op.regions:
-            buffers = [v for v in op.operands if isinstance(v.type, tir.BufferType)]
-            shared = [v for v in buffers if scope_of(v) == "shared"]
-            own = frozenset(self._access(op, v) for v in shared if not isinstance(op, tir.ViewOp))
             return _Exposed(own, own)
         if isinstance(op, tir.IfOp):
             a, b = (self.block(region.block) for region in op.regions)
             return _Exposed(a.first | b.first, a.last | b.last, a.always_waits and b.always_waits)
-        body = self.block(block := op.regions[0].block)
+        body = self.block(block := op.regions[0].block, own)
+        if _conflict(body.last, own):  # a `tir.while` reads its flag again
+            block.add_op(barrier := tir.BarrierOp())
+            barrier.location = op.location
+            body = self.block(block, own)
         carried = frozenset(replace(access, place=None) for access in body.last)
         if (buffer := _conflict(carried, body.first)) is not None:
             waits = body.always_waits
             body = self.block(block, carried) if waits else self._wait_first(block, buffer)
         count = op.indices[1] - op.indices[0] if isinstance(op, tir.ForOp) else None
-        return body._replace(
-            always_waits=body.always_waits and isinstance(count, int) and count > 0
-        )
+        always_waits = body.always_waits and isinstance(count, int) and count > 0
+        return _Exposed(body.first | own, body.last | own, always_waits)
 
     def _wait_first(self, block: Block, buffer: SSAValue) -> _Exposed:
         assert block.first_op is not None
@@ -117,7 +143,7 @@ class _Inserter:
             if buffer is not None and isinstance(op, tir.WritingOp) and self._branch_of(op):
                 # As in `if (t < half) s[t] += s[t + half]`, which only its writer can vouch for.
                 own = set(walk(next(run for run in statements_of(block) if op in run)))
-                unknown = {a for a in pending if a.op in own and a.owners is None}
+                unknown = {a for a in pending if a.op in own and not a.is_known}
                 buffer = _conflict(pending - unknown, exposed.first)
             if buffer is not None:
                 self._wait_before(op, buffer)
@@ -154,4 +180,7 @@ class InsertBarriersPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for grid in grids_of(op):
-            _Inserter(grid).block(grid.body)
+            inserter = _Inserter(grid)
+            for branch in [inner for inner in grid.body.walk() if isinstance(inner, tir.IfOp)]:
+                inserter.part_arms(branch)
+            inserter.block(grid.body)

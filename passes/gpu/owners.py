@@ -70,6 +70,17 @@ def _values_of(key: object, facts: Facts, element: Index, size: int) -> range | 
     return None if math.isinf(high - low) else range(math.ceil(low), math.floor(high) + 1)
 
 
+def is_steered_by_data(access: Operation) -> bool:
+    """If so, its owners are only those that could be, whatever the data."""
+    steering = list(access.variables) if isinstance(access, tir.AccessOp) else []
+    for outer in ancestors(access):
+        if isinstance(outer, tir.IfOp) and isinstance(test := outer.condition.owner, tir.TestOp):
+            steering += test.variables
+        elif isinstance(outer, tir.IfOp | tir.ForOp):
+            steering += outer.operands
+    return any(isinstance(value.owner, Operation) for value in steering)
+
+
 def owners_of(access: tir.AccessOp, grid: Grid) -> Owners | None:
     """Over all the times that it runs. None if that cannot be told, as when data decide."""
     type_, conditions = buffer_type(access.accessed), _conditions_for(access)

@@ -145,30 +145,35 @@ def _is_repeated(store: tir.WritingOp, counter: SSAValue) -> bool:
     return not may_depend(steering, [counter])
 
 
+def _repeating_counters(store: tir.WritingOp, grid: Grid) -> list[SSAValue]:
+    axes = {"local": (), "shared": tir.THREAD_AXES, "global": tir.GPU_AXES}
+    return [
+        loop.counter
+        for axis, loop in grid.loops.items()
+        if axis in axes[scope_of(store.accessed)]
+        and grid.size(axis) != 1
+        and _is_repeated(store, loop.counter)
+    ]
+
+
 def _leave_repeats_to_one_thread(grid: Grid) -> None:
     """Where threads would all write one element that others can see, only the first does."""
     for store in [op for op in grid.body.walk() if isinstance(op, tir.WritingOp)]:
-        if (scope := scope_of(store.accessed)) == "local":
-            continue
-        axes = tir.THREAD_AXES if scope == "shared" else tir.GPU_AXES
-        idle = [
-            -variable(loop.counter)
-            for axis, loop in grid.loops.items()
-            if axis in axes and grid.size(axis) != 1 and _is_repeated(store, loop.counter)
-        ]
-        if idle:
+        if idle := _repeating_counters(store, grid):
             block = store.parent
             assert block is not None
             statement = next(run for run in statements_of(block) if store in run)
-            ops = statement if all(map(_may_be_skipped, walk(statement))) else [store]
+            is_whole = all(_may_be_skipped(op, idle, grid) for op in walk(statement))
+            ops = statement if is_whole else [store]
             after = ops[-1].next_op
             where = InsertPoint.before(after) if after else InsertPoint.at_end(block)
-            Rewriter.insert_op(guarded(idle, detached(ops)), where)
+            firsts = [-variable(counter) for counter in idle]
+            Rewriter.insert_op(guarded(firsts, detached(ops)), where)
 
 
-def _may_be_skipped(op: Operation) -> bool:
+def _may_be_skipped(op: Operation, idle: list[SSAValue], grid: Grid) -> bool:
     if isinstance(op, tir.WritingOp):
-        return scope_of(op.accessed) != "local"
+        return set(idle) <= set(_repeating_counters(op, grid))
     return not isinstance(op, tir.BarrierOp | tir.AllreduceOp | tir.ShuffleOp | tir.AllocOp)
 
 

@@ -147,6 +147,104 @@ func.func @step_of_a_tree(%half: index) {
   func.return
 }
 
+// CHECK-LABEL: @step_of_a_tree_by_a_shift
+// CHECK-NOT: tir.barrier
+// CHECK: func.return
+func.func @step_of_a_tree_by_a_shift(%size: i32, %level: i32) {
+  tir.for %t in 0 to 8 thread "threadIdx.x" {
+    %s = tir.alloc "shared" : !tir.buffer<8xf32>
+    %shifted = arith.shrsi %size, %level : i32
+    %half = tir.cast %shifted : i32 to index
+    %active = tir.test %t < %half : i1
+    tir.if %active {
+      %x = tir.load %s[%t + %half] : f32
+      tir.store %x, %s[%t]
+    }
+  }
+  func.return
+}
+
+// CHECK-LABEL: @arms_that_meet
+// CHECK: tir.if %some {
+// CHECK-NEXT: tir.store
+// CHECK-NEXT: }
+// CHECK-NEXT: tir.barrier
+// CHECK-NEXT: tir.if %some {
+// CHECK-NEXT: } else {
+// CHECK-NEXT: tir.load
+func.func @arms_that_meet(%v: f32) {
+  tir.for %t in 0 to 8 thread "threadIdx.x" {
+    %s = tir.alloc "shared" : !tir.buffer<8xf32>
+    %some = tir.test %t < 4 : i1
+    tir.if %some {
+      tir.store %v, %s[%t]
+    } else {
+      %x = tir.load %s[%t - 4] : f32
+    }
+  }
+  func.return
+}
+
+// CHECK-LABEL: @arms_that_do_not_meet
+// CHECK-NOT: tir.barrier
+// CHECK: func.return
+func.func @arms_that_do_not_meet(%v: f32) {
+  tir.for %t in 0 to 8 thread "threadIdx.x" {
+    %s = tir.alloc "shared" : !tir.buffer<8xf32>
+    %some = tir.test %t < 4 : i1
+    tir.if %some {
+      tir.store %v, %s[%t]
+    } else {
+      tir.store %v, %s[11 - %t]
+    }
+  }
+  func.return
+}
+
+// CHECK-LABEL: @shared_flag
+// CHECK: tir.barrier
+// CHECK-NEXT: tir.while
+// CHECK-NEXT: tir.barrier
+// CHECK-NEXT: tir.if
+// CHECK-NEXT: tir.store
+// CHECK-NEXT: }
+// CHECK-NEXT: tir.barrier
+// CHECK-NEXT: }
+func.func @shared_flag(%yes: i1, %no: i1) {
+  tir.for %t in 0 to 8 thread "threadIdx.x" {
+    %more = tir.alloc "shared" : !tir.buffer<1xi1>
+    %first = tir.test %t < 1 : i1
+    tir.if %first {
+      tir.store %yes, %more[0]
+    }
+    tir.while %more {
+      tir.if %first {
+        tir.store %no, %more[0]
+      }
+    }
+  }
+  func.return
+}
+
+// -----
+
+// CHECK: tir.load: only some threads of the block would reach the barrier that %s needs here
+func.func @arms_that_meet_inside_a_branch(%v: f32) {
+  tir.for %t in 0 to 8 thread "threadIdx.x" {
+    %s = tir.alloc "shared" : !tir.buffer<8xf32>
+    %most = tir.test %t < 6 : i1
+    tir.if %most {
+      %some = tir.test %t < 4 : i1
+      tir.if %some {
+        tir.store %v, %s[%t]
+      } else {
+        %x = tir.load %s[%t - 4] : f32
+      }
+    }
+  }
+  func.return
+}
+
 // -----
 
 // CHECK: tir.load: only some threads of the block would reach the barrier that %s needs here

@@ -89,6 +89,22 @@ func.func @host_loops_over_launches(%a: !tir.buffer<4x8xf32>, %v: f32) {
   func.return
 }
 
+// CHECK-LABEL: @value_with_two_stores
+// CHECK: %x = tir.load
+// CHECK-NEXT: %[[FIRST:\w+]] = tir.test %t < 1
+// CHECK-NEXT: tir.if %[[FIRST]] {
+// CHECK-NEXT: tir.store %x, %one[0]
+// CHECK-NEXT: }
+// CHECK-NEXT: tir.store %x, %each[%t]
+func.func @value_with_two_stores(%a: !tir.buffer<8xf32>, %one: !tir.buffer<1xf32>, %each: !tir.buffer<8xf32>) {
+  tir.for %t in 0 to 8 thread "threadIdx.x" {
+    %x = tir.load %a[0] : f32
+    tir.store %x, %one[0]
+    tir.store %x, %each[%t]
+  }
+  func.return
+}
+
 // -----
 
 // CHECK: tir.for: %a is computed on the host, which cannot reach a GPU's memory; bind a loop
