@@ -209,7 +209,9 @@ def scheduled(seed):
 def is_accepted(seed):
     try:
         s, inputs, outputs = scheduled(seed)
-        function = stepwell.build(s, [*inputs, *outputs], "nvptx")
+        with stepwell.transform.PassContext(opt_level=0 if seed % 7 == 3 else 3):
+            target = "rocm" if seed % 4 == 1 else "nvptx"  # its warps have 64 threads
+            function = stepwell.build(s, [*inputs, *outputs], target)
     except stepwell.ScheduleError:
         return False
     device = stepwell.device("emulate")
