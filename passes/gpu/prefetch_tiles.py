@@ -67,6 +67,22 @@ class _Fetcher(Copier):
         return super().copy_op(op, into)
 
 
+def _last_fill(fill: Sequence[Operation]) -> Operation:
+    """The end of the fills that come one after another, starting with this one."""
+    assert (block := fill[-1].parent) is not None
+    runs, last = statements_of(block), fill[-1]
+    for run in runs[[run[-1] for run in runs].index(last) + 1 :]:
+        if any(isinstance(op, tir.ReadingOp) and _is_shared(op.accessed) for op in walk(run)):
+            break
+        if any(isinstance(op, tir.WritingOp) and _is_shared(op.accessed) for op in walk(run)):
+            last = run[-1]
+    return last
+
+
+def _is_shared(buffer: SSAValue) -> bool:
+    return scope_of(buffer) == "shared"
+
+
 def _prefetch(alloc: tir.AllocOp, grid: Grid) -> None:
     """A tile that is not filled by one plain nest in a serial loop is left as it is."""
     loop, tile = alloc.parent_op(), alloc.result
@@ -96,7 +112,8 @@ def _prefetch(alloc: tir.AllocOp, grid: Grid) -> None:
         return guarded([end - 1 - step], detached(list(block.ops)))
 
     Rewriter.insert_op([registers, *fetch(begin)], InsertPoint.before(loop))
-    Rewriter.insert_op(fetch(variable(loop.counter) + 1), InsertPoint.after(fill[-1]))
+    # A later fill would wait for its own loads, and with them for these.
+    Rewriter.insert_op(fetch(variable(loop.counter) + 1), InsertPoint.after(_last_fill(fill)))
     Rewriter.insert_op(fetched := tir.LoadOp(registers.result, at), InsertPoint.before(store))
     store.operands[1] = fetched.result  # `tir-simplify` drops what computed the old value
     for op in (registers, fetched):
@@ -112,8 +129,5 @@ class PrefetchTilesPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for grid in grids_of(op):
             for alloc in [inner for inner in grid.body.walk() if isinstance(inner, tir.AllocOp)]:
-                if (
-                    alloc.attributes.pop(tir.DOUBLE_BUFFER, None)
-                    and scope_of(alloc.result) == "shared"
-                ):
+                if alloc.attributes.pop(tir.DOUBLE_BUFFER, None) and _is_shared(alloc.result):
                     _prefetch(alloc, grid)

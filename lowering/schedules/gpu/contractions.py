@@ -109,8 +109,9 @@ class Contraction:
 
     @property
     def product(self) -> Product:
-        sizes = map(size_of, (self.batch, self.lhs.own, self.rhs.own, self.depth))
-        return Product(*sizes, item_bytes=self.stage.tensors[0].type.dtype.itemsize)
+        batch, rows, columns = map(size_of, (self.batch, self.lhs.own, self.rhs.own))
+        item_bytes = self.stage.tensors[0].type.dtype.itemsize
+        return Product(batch, rows, columns, size_of(self.depth), item_bytes)
 
     def position(self, point: Sequence[Index]) -> list[Index]:
         """The matrix, row and column that an element of the stage is."""

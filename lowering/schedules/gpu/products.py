@@ -108,7 +108,7 @@ def schedule_product(
         _divide(output, rows, tile.rows, tile.thread_rows),
         _divide(output, columns, tile.columns, tile.thread_columns),
     )
-    blocks, virtual = [*[batch] * bool(batch), ys[0], xs[0]], ys[1] + xs[1]
+    blocks, virtual = [*filter(None, [batch]), ys[0], xs[0]], ys[1] + xs[1]
     output.make_innermost(*blocks, *virtual, ys[2], xs[2], ys[3], xs[3])
     output.bind(output.fuse(blocks), "blockIdx.x")
     for loop in virtual:

@@ -27,6 +27,7 @@ class Trace:
         self.stage, self._facts = stage, stage.axis_facts()
         self.reads: list[Read] = []
         self.conditions: list[Index] = []
+        pending: list[tuple[te.ComputeOp, tuple[Index, ...]]]
         pending = [(stage, tuple(map(variable, stage.axes)))]
         seen = set(pending)
         while pending:

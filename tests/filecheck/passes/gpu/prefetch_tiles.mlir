@@ -42,3 +42,31 @@ func.func @needs_the_last_step(%a: !tir.buffer<5x8xf32>) {
   }
   func.return
 }
+
+// CHECK-LABEL: @both_are_stored_before_either_is_fetched
+// CHECK: tir.for %k in 0 to 4
+// CHECK-NOT: tir.test
+// CHECK: tir.store {{.*}}, %left[
+// CHECK-NOT: tir.test
+// CHECK: tir.store {{.*}}, %right[
+// CHECK: tir.load %b[%k + 1,
+// CHECK: tir.load %a[%k + 1,
+// CHECK: tir.load %left[
+func.func @both_are_stored_before_either_is_fetched(
+    %a: !tir.buffer<4x8xf32>, %b: !tir.buffer<4x8xf32>, %out: !tir.buffer<4x8xf32>) {
+  tir.for %t in 0 to 8 thread "threadIdx.x" {
+    tir.for %k in 0 to 4 {
+      %left = tir.alloc "shared" {double_buffer} : !tir.buffer<8xf32>
+      %x = tir.load %a[%k, %t] : f32
+      tir.store %x, %left[%t]
+      %right = tir.alloc "shared" {double_buffer} : !tir.buffer<8xf32>
+      %y = tir.load %b[%k, %t] : f32
+      tir.store %y, %right[%t]
+      %l = tir.load %left[7 - %t] : f32
+      %r = tir.load %right[7 - %t] : f32
+      %sum = arith.addf %l, %r : f32
+      tir.store %sum, %out[%k, %t]
+    }
+  }
+  func.return
+}
