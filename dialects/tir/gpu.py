@@ -195,7 +195,7 @@ class AllreduceOp(IRDLOperation):
             raise VerifyException("must be over the counters of loops on distinct threadIdx axes")
         last = block.last_op
         if (
-            block.arg_types != types * 2
+            block.arg_types != (*types, *types)
             or not isinstance(last, CombinedOp)
             or last.operand_types != types
         ):

@@ -1,7 +1,7 @@
 """Making a function's body of ops that were taken from another."""
 
 from xdsl.dialects import arith
-from xdsl.ir import Block, Region, SSAValue
+from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from stepwell.dialects import tir
@@ -23,9 +23,11 @@ def capture(region: Region, start: Block, *, remake_scalars: bool = False) -> li
     might. With `remake_scalars` so are constants and tests, which leaves only buffers and indices.
     """
     kinds = (tir.ViewOp, *[arith.ConstantOp, tir.TestOp] * remake_scalars)
-    while ops := [v.owner for v in _free_values(region) if isinstance(v.owner, kinds)]:
-        Rewriter.insert_op(copy := ops[0].clone(), InsertPoint.at_start(start))
-        _replace_inside(region, ops[0].results[0], copy.results[0])
+    while values := [v for v in _free_values(region) if isinstance(v.owner, kinds)]:
+        op = values[0].owner
+        assert isinstance(op, Operation)
+        Rewriter.insert_op(copy := op.clone(), InsertPoint.at_start(start))
+        _replace_inside(region, values[0], copy.results[0])
     captured, block = _free_values(region), region.block
     for value in captured:
         _replace_inside(region, value, block.insert_arg(value.type, len(block.args)))
