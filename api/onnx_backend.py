@@ -1,5 +1,6 @@
 """The standard `onnx.backend` interface. A model is compiled when it first runs."""
 
+import re
 import threading
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,6 +20,7 @@ from stepwell.frontend.onnx.inputs import input_dtype
 from stepwell.frontend.onnx.limits import check_expansion
 from stepwell.relay._qconfig import build_options
 from stepwell.runtime.executable import Instance, TensorInfo
+from stepwell.runtime.ndarray import Device, cpu, cuda, require_device
 from stepwell.support.errors import InputError, ModelError, TargetError, suggest
 from stepwell.support.files import PathLike
 from stepwell.target import Target
@@ -75,7 +77,12 @@ class _Specialised(NamedTuple):
 class PreparedModel(base.BackendRep):
     """It compiles again for new shapes, and for new values of an input that sets a shape."""
 
-    def __init__(self, model: onnx.ModelProto | PathLike, target: str | Target = "llvm") -> None:
+    def __init__(
+        self,
+        model: onnx.ModelProto | PathLike,
+        target: str | Target = "llvm",
+        device: Device | None = None,
+    ) -> None:
         if isinstance(model, onnx.ModelProto):
             self._model, path = onnx.ModelProto(), None
             self._model.CopyFrom(model)  # it is read later, when the caller may have changed it
@@ -88,7 +95,7 @@ class PreparedModel(base.BackendRep):
         self._dtypes = {i.name: input_dtype(i) for i in source.input if i.name not in self._weights}
         nodes = graph.needed_nodes(source, {*self._weights, *self._dtypes})
         graph.check_operators(nodes, opset, LocalFunctions(self._model))
-        self._options = build_options(str(Target(target)))
+        self._options, self._device = build_options(str(Target(target))), device
         self._outputs = base.namedtupledict("Outputs", [info.name for info in source.output])
         self._builds = deque[_Specialised](maxlen=_KEPT_BUILDS)
         self._lock = threading.Lock()
@@ -122,7 +129,7 @@ class PreparedModel(base.BackendRep):
         else:
             shapes, samples = {name: a.shape for name, a in arrays.items()}, _Samples(arrays)
             module = import_model(self._model, self._weights, shapes, samples=samples)
-            executable = _building.build(module, self._weights, self._options).load()
+            executable = _building.build(module, self._weights, self._options).load(self._device)
             build = _Specialised(shapes, samples.read, Instance(executable))
             self.compilations += 1
         self._builds.appendleft(build)
@@ -156,12 +163,24 @@ def _refuse_options(options: Mapping[str, Any]) -> None:
         raise InputError(f"the backend has no option '{min(unknown)}'")
 
 
+def _device(name: str) -> Device:
+    if name in ("CPU", "CPU:0"):
+        return cpu()
+    if gpu := re.fullmatch(r"CUDA(?::([0-9]+))?", str(name)):
+        return require_device(cuda(int(gpu[1] or 0)))
+    raise TargetError(f"the backend runs on the devices 'CPU' and 'CUDA', not {name!r}")
+
+
 class Backend(base.Backend):
-    """A model is an `onnx.ModelProto` or a path. The one option is `target`, by default "llvm"."""
+    """A model is an `onnx.ModelProto` or a path. The one option is `target`."""
 
     @classmethod
     def supports_device(cls, device: str) -> bool:
-        return device in ("CPU", "CPU:0")
+        try:
+            _device(device)
+        except TargetError:
+            return False
+        return True
 
     @classmethod
     def is_compatible(
@@ -178,11 +197,10 @@ class Backend(base.Backend):
     def prepare(
         cls, model: onnx.ModelProto | PathLike, device: str = "CPU", **options: Any
     ) -> PreparedModel:
-        if not cls.supports_device(device):
-            raise TargetError(f"the backend runs on the device 'CPU', not {device!r}")
-        target = options.pop("target", "llvm")
+        place = _device(device)
+        target = options.pop("target", "nvptx -mcpu=sm_75" if place.is_gpu else "llvm")
         _refuse_options(options)
-        return PreparedModel(model, target)
+        return PreparedModel(model, target, place)
 
     @classmethod
     def run_model(

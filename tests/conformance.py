@@ -4,6 +4,7 @@ import argparse
 import collections
 import contextlib
 import fnmatch
+import functools
 import json
 import os
 import signal
@@ -15,6 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+import stepwell
 from stepwell import InternalError, StepwellError, onnx_backend, reference
 from stepwell.dialects.verify import verify_module
 from stepwell.frontend.onnx import OnnxWeights, import_model
@@ -26,8 +28,9 @@ from tests.conformance_records import CRASH, DISPUTED, PASS, REFUSED, WRONG, Res
 _SECONDS_PER_CASE = 300
 
 
-def run_natively(model, inputs):
-    return onnx_backend.run_model(model, inputs)
+def run_natively(model, inputs, target="llvm", device=None):
+    place = device and stepwell.device(device)
+    return onnx_backend.PreparedModel(model, target, place).run(inputs)
 
 
 def run_in_reference(model, inputs):
@@ -101,9 +104,9 @@ def _feed(command, environment, pending, results):
                     results[name] = Result(CRASH, f"its process ended with status {worker.wait()}")
 
 
-def run_cases(names, in_reference=False, jobs=1):
+def run_cases(names, flags=(), jobs=1):
     """The result of each. They share a kernel cache, which starts empty."""
-    command = [sys.executable, "-m", __spec__.name, "--worker"] + ["--reference"] * in_reference
+    command = [sys.executable, "-m", __spec__.name, "--worker", *flags]
     pending, results = collections.deque(names), {}
     with tempfile.TemporaryDirectory() as cache, ThreadPoolExecutor(jobs) as threads:
         own = {"XDG_CACHE_HOME": cache, NO_CACHE_VARIABLE: "0", "OPENBLAS_NUM_THREADS": "1"}
@@ -136,17 +139,24 @@ def main():
     how = parser.add_mutually_exclusive_group()
     how.add_argument("--reference", action="store_true", help="import, and evaluate in NumPy")
     how.add_argument("--update", action="store_true", help="record the results and their table")
+    how.add_argument("--target", help="another than this CPU; it may refuse more of the cases")
+    parser.add_argument("--device", help="for that target, such as emulate")
     parser.add_argument("-j", "--jobs", type=int, default=usable_cores(), help="worker processes")
     parser.add_argument("-v", "--verbose", action="store_true", help="list the refusals too")
     parser.add_argument("--worker", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.worker:
-        return _serve(run_in_reference if arguments.reference else run_natively)
+        where = {"target": arguments.target or "llvm", "device": arguments.device}
+        natively = functools.partial(run_natively, **where)
+        return _serve(run_in_reference if arguments.reference else natively)
     if not (names := matching(arguments.patterns)):
         parser.error("no case matches")
 
-    results = run_cases(names, arguments.reference, arguments.jobs)
-    recorded = conformance_records.read()
+    flags = [
+        f"--{name}={given}" for name in ("target", "device") if (given := vars(arguments)[name])
+    ]
+    results = run_cases(names, flags + ["--reference"] * arguments.reference, arguments.jobs)
+    recorded = {} if arguments.target else conformance_records.read()
     passed = {name for name, result in recorded.items() if result.outcome == PASS}
     lost = passed & {name for name, result in results.items() if result.outcome != PASS}
     for name, (outcome, detail) in results.items():

@@ -29,7 +29,7 @@ def test_the_records_cover_every_case_and_meet_the_goal():
 
 @pytest.mark.parametrize("shard", range(_SHARDS))
 def test_every_case_in_the_reference(shard):
-    assert_as_recorded(conformance.run_cases(sorted(RECORDED)[shard::_SHARDS], in_reference=True))
+    assert_as_recorded(conformance.run_cases(sorted(RECORDED)[shard::_SHARDS], ["--reference"]))
 
 
 @pytest.mark.parametrize("shard", range(_SHARDS))
@@ -79,5 +79,5 @@ def test_the_judge(answer, outcome):
 
 
 def test_a_worker_that_dies_is_a_crash_and_is_replaced():
-    results = conformance.run_cases(["a case that is not there", "add"], in_reference=True)
+    results = conformance.run_cases(["a case that is not there", "add"], ["--reference"])
     assert [result.outcome for result in results.values()] == [CRASH, PASS]

@@ -9,7 +9,7 @@ import onnx
 import pytest
 
 import stepwell
-from stepwell import StepwellError, TargetError, nd, relay, rpc
+from stepwell import StepwellError, TargetError, nd, onnx_backend, relay, rpc
 from stepwell.contrib import debug_executor
 from stepwell.contrib.graph_executor import GraphModule
 from stepwell.driver import tvmc
@@ -98,6 +98,12 @@ def test_tvmc(folder, gpu_device, gpu_target):
     package = tvmc.compile(tvmc.load(folder / "m.onnx"), gpu_target)
     result = tvmc.run(package, gpu_device.kind, inputs={"x": FIRST})
     assert_right(result.get_output("output_0"), FIRST)
+
+
+@pytest.mark.gpu
+def test_the_onnx_backend():
+    assert onnx_backend.supports_device("CUDA") and not onnx_backend.supports_device("CUDA:99")
+    assert_right(onnx_backend.run_model(MODEL, [FIRST], "CUDA")[0], FIRST)
 
 
 def test_on_another_machine(folder, gpu_device):

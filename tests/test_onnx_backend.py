@@ -41,11 +41,11 @@ def test_run_node_follows_the_opset():
 def test_compatibility():
     model = single_op("Relu", normal(2))[0]
     assert onnx_backend.is_compatible(model) and onnx_backend.supports_device("CPU")
-    assert not onnx_backend.is_compatible(model, "CUDA")
+    assert not onnx_backend.is_compatible(model, "TPU")
     assert not onnx_backend.is_compatible(single_op("RandomUniformLike", normal(2))[0])
     assert not onnx_backend.is_compatible(single_op("Identity", np.zeros(2, np.complex64))[0])
-    with pytest.raises(TargetError, match="device 'CPU', not 'CUDA'"):
-        onnx_backend.prepare(model, "CUDA")
+    with pytest.raises(TargetError, match="'CPU' and 'CUDA', not 'TPU'"):
+        onnx_backend.prepare(model, "TPU")
     with pytest.raises(InputError, match="no option 'targte'"):
         onnx_backend.prepare(model, targte="llvm")
 
