@@ -19,10 +19,8 @@ from tests.edge_arithmetic import (
     operand,
     scheduled,
 )
-from tests.gpu_runners import RUNNERS, Runner, needs_nvcc
+from tests.gpu_runners import RUNNERS, Runner, mostly_swept, needs_nvcc
 from tests.test_random_graphs import seeds
-
-sweep = pytest.mark.sweep
 
 
 @pytest.fixture(params=RUNNERS)
@@ -39,10 +37,6 @@ def check(run, inputs, terms, lanes=1):
         if len(wrong := differences(term, actual))
     ]
     assert not faults, "\n".join(faults)
-
-
-def mostly_swept(names, *always):
-    return [pytest.param(name, marks=() if name in always else sweep) for name in names]
 
 
 @pytest.mark.parametrize(
@@ -117,10 +111,13 @@ def random_term(chance, leaves, dtype, depth):
             return term
 
 
-@pytest.mark.parametrize("seed", seeds(1, 40))
-def test_random_expressions(seed, run):
+def random_expressions(seed):
     chance, numbers = random.Random(seed), np.random.default_rng(seed)
     inputs = [numbers.choice(edges(dtype), 512) for dtype in DTYPES]
     leaves = {x.dtype.name: operand(k, x) for k, x in enumerate(inputs)}
-    terms = [random_term(chance, leaves, dtype, 4) for dtype in DTYPES * 2]
-    check(run, inputs, terms, lanes=(1, 2, 1, 4)[seed % 4])
+    return inputs, [random_term(chance, leaves, dtype, 4) for dtype in DTYPES * 2]
+
+
+@pytest.mark.parametrize("seed", seeds(0, 40))
+def test_random_expressions(seed, run):
+    check(run, *random_expressions(seed), lanes=(1, 2, 1, 4)[seed % 4])

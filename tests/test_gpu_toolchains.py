@@ -4,31 +4,34 @@ import functools
 import re
 import struct
 import subprocess
+from collections import Counter
 from typing import NamedTuple
 
+import numpy as np
 import pytest
 
 from benchmarks import models
 from benchmarks.transformers import seeded_minilm
+from stepwell import StepwellError, TargetError
 from stepwell._functions import lower_to
 from stepwell.dialects.tir.gpu import gpu_kernels
 from stepwell.lowering.gpu import cuda_source, llvm_kernels
+from stepwell.lowering.gpu.cuda_names import Names
+from stepwell.lowering.gpu.cuda_prelude import HELPERS
 from stepwell.lowering.gpu.kernels import kernel_symbol
 from stepwell.lowering.pipelines import Level, Options, lower
 from stepwell.support.nvcc import run_nvcc
 from stepwell.targets.gpu import _AMD, _NVIDIA
 from stepwell.targets.target import parse_target
 from tests.edge_arithmetic import DTYPES, EXACT, EXPANDED, FROM_LIBRARY, on_all_pairs, scheduled
-from tests.gpu_runners import needs_nvcc, needs_ptxas
-from tests.harness import imported, small_network
-from tests.test_gpu_schedules import LAYERS
+from tests.gpu_runners import kernel_module, needs_nvcc, needs_ptxas
+from tests.harness import imported, single_op, small_network
+from tests.random_kernels import RandomAccesses, random_indices
+from tests.test_gpu_arithmetic import random_expressions
+from tests.test_gpu_schedules import LAYERS, conv
 
 sweep = pytest.mark.sweep
 KINDS = [pytest.param("nvptx", marks=needs_ptxas), pytest.param("cuda", marks=needs_nvcc), "rocm"]
-
-
-def target_for(kind, architecture):
-    return f"{kind} -{'arch' if kind == 'cuda' else 'mcpu'}={architecture}"
 
 
 class Kernels:
@@ -43,6 +46,17 @@ class Kernels:
         module, weights = imported(model)
         lower(module, Level.LOW_TIR, Options(target, weights=weights))
         return cls(module, target)
+
+    @classmethod
+    def of_schedule(cls, schedule, tensors, target):
+        return cls(lower_to(Level.LOW_TIR, target, schedule, tensors, None, None)._module, target)
+
+    @classmethod
+    def of_body(cls, body, target, like, **grid):
+        return cls(kernel_module(body, target, {"a": like}, {"out": like}, **grid), target)
+
+    def assembly(self):
+        return self.generator.assembly(self.source, self.gpu)
 
     @functools.cached_property
     def binary(self):
@@ -87,13 +101,13 @@ def _usage_on_amd(code, symbols):
     return {name: Usage(0, struct.unpack_from("<4xI", kd)[0]) for name, kd in descriptors.items()}
 
 
-def compiled(kernels, folder):
+def compiled(kernels, folder, *nvcc_options):
     """What each kernel uses, once it is machine code."""
     gpu = kernels.gpu
     if gpu.kind == "rocm":
         usage = _usage_on_amd(kernels.binary, kernels.symbols)
     elif gpu.kind == "cuda":
-        options = [*cuda_source.nvcc_options(gpu), "-Xptxas=-v"]
+        options = [*cuda_source.nvcc_options(gpu), "-Xptxas=-v", *nvcc_options]
         usage = _reported_by_ptxas(run_nvcc(kernels.source, options).messages)
     else:
         (folder / "kernels.ptx").write_bytes(kernels.binary)
@@ -151,8 +165,7 @@ def all_arithmetic(dtype, target, lanes):
     operations = EXACT | (EXPANDED if dtype == "float32" else {})
     if not target.startswith("rocm") and dtype != "float16":
         operations |= EXPANDED | FROM_LIBRARY
-    schedule, tensors = scheduled(*on_all_pairs(dtype, operations, lanes), lanes)
-    return Kernels(lower_to(Level.LOW_TIR, target, schedule, tensors, None, None)._module, target)
+    return Kernels.of_schedule(*scheduled(*on_all_pairs(dtype, operations, lanes), lanes), target)
 
 
 @sweep
@@ -177,3 +190,105 @@ def test_every_architecture(target, tmp_path):
     for model in (small_network(), LAYERS["argmax"]()[0]):
         check_all_in_registers(model, target, tmp_path)
     assert len(compiled(all_arithmetic("float16", target, 2), tmp_path)) == 1
+
+
+@sweep
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("seed", range(4))
+def test_random_kernels_compile(seed, kind, tmp_path):
+    made, (body, indices) = RandomAccesses(seed), random_indices(seed, 3, 20, 12)
+    for kernels in (
+        Kernels.of_body(made.body, kind, np.zeros(3 * made.CELLS * made.THREADS, np.int32)),
+        Kernels.of_body(body, kind, indices, blocks=3, threads=20),
+        Kernels.of_schedule(*scheduled(*random_expressions(seed), 1 + seed), kind),
+    ):
+        assert len(compiled(kernels, tmp_path, "-diag-suppress=177,550")) == 1  # unused values
+
+
+@sweep
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_array_stays_in_registers_though_its_loops_are_not_marked(kind, tmp_path):
+    body = """%own = tir.alloc "stack" : !tir.buffer<24xf32>
+    tir.for %i in 0 to %tx + 21 {
+      %x = tir.load %a[%tx * 24 + %i] : f32
+      tir.store %x, %own[%i]
+    }
+    tir.barrier
+    tir.for %j in %tx to 21 {
+      %y = tir.load %own[20 - %j] : f32
+      tir.store %y, %out[%tx * 24 + %j]
+    }"""
+    (usage,) = compiled(Kernels.of_body(body, kind, np.zeros(96, np.float32)), tmp_path).values()
+    assert usage.local_bytes == 0
+
+
+@pytest.mark.parametrize(
+    ("kind", "apart", "fused"),
+    [
+        ("nvptx", r"mul\.rn\.f32", r"fma\.rn\.f32"),
+        pytest.param("cuda", r"mul\.rn\.f32", r"fma\.rn\.f32", marks=[needs_nvcc, sweep]),
+        ("rocm", "v_mul_f32", "v_fmac?_f32"),
+    ],
+)
+def test_only_a_muladd_is_fused(kind, apart, fused):
+    """ptxas fuses a product unless its rounding is spelled out."""
+    body = """%x = tir.load %a[%tx] : f32
+    %square = arith.mulf %x, %x : f32
+    %y = arith.addf %square, %x : f32
+    %z = tir.muladd %y, %y, %x : f32
+    tir.store %z, %out[%tx]"""
+    assembly = Kernels.of_body(body, kind, np.zeros(4, np.float32)).assembly()
+    assert len(re.findall(apart, assembly)) == len(re.findall(fused, assembly)) == 1
+
+
+PRODUCTS = {
+    "matmul": lambda: single_op("MatMul", *[np.zeros((4096, 4096), np.float32)] * 2, variable=2)[0],
+    "convolution": lambda: conv((32, 128, 28, 28), 128, (3, 3), pads=[1] * 4)[0],
+}
+
+
+@sweep
+@pytest.mark.parametrize("kind", KINDS[:2])
+@pytest.mark.parametrize("name", PRODUCTS)
+def test_a_large_product_is_mostly_multiply_adds(name, kind):
+    entries = Kernels.of_model(PRODUCTS[name](), kind).assembly().split(".entry")
+    ptx = max(entries, key=lambda entry: entry.count("fma."))
+    counts = Counter(re.findall(r"^\s+(?:@!?%p\d+ )?([a-z][\w.]+)", ptx, re.M))
+
+    def total(pattern):
+        return sum(count for op, count in counts.items() if re.match(pattern, op))
+
+    assert total(r"ld\.shared") == total(r"ld\.shared\.v4") <= total("fma") // 8
+    assert total(r"ld\.global") == total(r"ld\.global\.nc") > total(r"ld\.global(?!.*v4)")
+    assert total(r"st\.global") == total(r"st\.global\.v4") > 0
+    assert total(r".*local|div|rem|(mul\.(lo|hi)|mad\.lo|shr)\..64") == 0
+
+
+@sweep
+@needs_nvcc
+def test_no_variable_is_named_as_a_macro_or_as_what_a_kernel_calls():
+    listed = run_nvcc("#include <cuda_fp16.h>", ["-E", "-Xcompiler=-dM"]).code.decode()
+    macros = set(re.findall(r"^#define (\w+)(?![\w(])", listed, re.M))
+    called = set(re.findall(r"(\w+)\(", all_arithmetic("float32", "cuda", 4).source))
+    called -= {name for name in called if name in FROM_LIBRARY or name[:-1] in FROM_LIBRARY}
+    taken = macros | {"atomicCAS", *HELPERS} | {name for name in called if name[:2] != "k0"}
+    assert {"INFINITY", "fmaf"} <= taken
+    assert {Names([]).fresh(name) for name in taken} & taken == set()
+
+
+def test_nvcc_that_is_missing_or_fails_is_reported(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("CUDA_HOME", str(tmp_path))
+    monkeypatch.delenv("CUDA_PATH", raising=False)
+    with pytest.raises(TargetError, match=r"needs nvcc.*or use the target nvptx"):
+        run_nvcc("", [])
+    (nvcc := tmp_path / "bin/nvcc").parent.mkdir()
+    for script, message in {
+        "#!/bin/sh\necho no such type; exit 1": "could not compile the kernels:\nno such type",
+        "#!/bin/sh\n": "wrote no code",
+        "not a program": "cannot run",
+    }.items():
+        nvcc.write_text(script)
+        nvcc.chmod(0o700)
+        with pytest.raises(StepwellError, match=message):
+            run_nvcc("", [])

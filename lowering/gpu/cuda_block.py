@@ -8,11 +8,11 @@ from stepwell.dialects import tir
 from stepwell.dialects.tir.memory import root_of
 from stepwell.dialects.types import DType
 from stepwell.lowering.gpu.cuda_expressions import Code, type_name
+from stepwell.lowering.gpu.cuda_lines import LONGEST_LINE
 from stepwell.lowering.gpu.cuda_names import Names
 from stepwell.lowering.gpu.cuda_vectors import Packed, Value, pack, parts_of, unpack, vector_name
 
 _LONGEST_FOLDED = 90
-_LONGEST_LINE = 100
 
 
 def declared_type(dtype: DType, lanes: int | None) -> str:
@@ -52,7 +52,9 @@ class CBlock:
         self._values[result] = value
         if all(map(_is_trivial, parts)) or not result.uses:
             return
-        if _is_used_once_beside(result) and max(len(p.text) for p in parts) <= _LONGEST_FOLDED:
+        short = max(len(part.text) for part in parts) <= _LONGEST_FOLDED
+        last = isinstance(result.get_user_of_unique_use(), tir.WritingOp | tir.YieldOp)
+        if _is_used_once_beside(result) and (short or last):
             self._waiting[result] = None
         else:
             self._values[result] = self.named(value, result.name_hint)
@@ -89,7 +91,7 @@ class CBlock:
         """If `code` packs these `lanes` and is long, each gets a line."""
         line, texts = f"{target} = {code.text};", [lane.text for lane in lanes]
         start, found, end = line.rpartition(", ".join(texts) or line + line)
-        if len(line) <= _LONGEST_LINE or not found:
+        if len(line) <= LONGEST_LINE or not found:
             self.lines.append(line)
         else:
             self.lines += [start, *(f"    {t}," for t in texts[:-1]), f"    {texts[-1]}{end}"]

@@ -63,7 +63,7 @@ _BINDINGS = {
 
 class Read(NamedTuple):
     buffer: SSAValue
-    index: Index
+    place: Index
 
 
 @dataclass(frozen=True)

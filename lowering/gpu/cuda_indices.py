@@ -20,7 +20,17 @@ from stepwell.lowering.gpu.cuda_expressions import (
 )
 from stepwell.lowering.llvm.ranges import IndexRanges, Range
 from stepwell.support.index import Index, substitute, variables_of
-from stepwell.support.index.expr import Atom, FloorDiv, Max, Min, Mod, Variable, linear, of_atom
+from stepwell.support.index.expr import (
+    Atom,
+    Expr,
+    FloorDiv,
+    Max,
+    Min,
+    Mod,
+    Variable,
+    linear,
+    of_atom,
+)
 
 
 class _Bounded(NamedTuple):
@@ -46,6 +56,19 @@ def _alike(a: Code, b: Code) -> tuple[Code, Code]:
     return (a, b) if a.dtype == b.dtype else (cast(a, LONG), cast(b, LONG))
 
 
+def comparison(condition: Index) -> tuple[Index, str, Index]:
+    """That it is not negative, with no minus on either side."""
+    if isinstance(condition, int):
+        return condition, ">=", 0
+    more = linear({atom: scale for atom, scale in condition.terms.items() if scale > 0})
+    less, constant = more + condition.constant - condition, condition.constant
+    if less == 0:
+        return more, ">=", -constant
+    if more == 0 or constant >= 0:
+        return less, "<", more + constant + 1
+    return less - constant - 1, "<", more
+
+
 class IndexWriter:
     """`lookup` gives a variable's lane, and `age` orders variables by when they were defined."""
 
@@ -56,23 +79,18 @@ class IndexWriter:
         age: Callable[[SSAValue], int],
     ) -> None:
         self._ranges, self._lookup, self._age = ranges, lookup, age
+        self.named: dict[Expr, Code] = {}
+        """The variables in scope that hold an index with no constant term."""
 
     def value(self, index: Index, lane: int = 0) -> Code:
         return self._sum(substitute(index, {tir.LANE: lane}), lane).code
 
     def holds(self, condition: Index, lane: int = 0) -> Code:
-        """That it is not negative, as a comparison with no minus on either side."""
+        """That it is not negative."""
         condition = substitute(condition, {tir.LANE: lane})
         if isinstance(condition, int):
             return literal(condition >= 0, BOOL)
-        more = linear({atom: scale for atom, scale in condition.terms.items() if scale > 0})
-        less, constant = more + condition.constant - condition, condition.constant
-        if less == 0:
-            left, symbol, right = more, ">=", -constant
-        elif more == 0 or constant >= 0:
-            left, symbol, right = less, "<", more + constant + 1
-        else:
-            left, symbol, right = less - constant - 1, "<", more
+        left, symbol, right = comparison(condition)
         return infix(self.value(left, lane), symbol, self.value(right, lane), BOOL)
 
     def counts_in_int(self, loop: tir.ForOp) -> bool:
@@ -82,6 +100,9 @@ class IndexWriter:
     def _sum(self, index: Index, lane: int) -> _Bounded:
         if isinstance(index, int):
             return _number(index)
+        if name := self.named.get(varying := Expr(index.terms)):
+            total, constant = _Bounded(name, self._ranges.of(varying)), index.constant
+            return _step(total, "+-"[constant < 0], _number(abs(constant))) if constant else total
 
         # Outer variables come first, so that each partial sum can be hoisted out of inner loops.
         def age(term: tuple[Atom, int]) -> int:
@@ -111,6 +132,8 @@ class IndexWriter:
         if isinstance(atom, Variable):
             code = self._lookup(atom.key, lane)
             return code if code.dtype == INT else cast(code, LONG)
+        if name := self.named.get(of_atom(atom)):
+            return name
         operands = [self._sum(operand, lane) for operand in atom.operands]
         if isinstance(atom, Min | Max):
             a, b = _alike(*(operand.code for operand in operands))

@@ -13,10 +13,10 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from stepwell.dialects import tir
 from stepwell.dialects.locations import describe, fused, node_names
-from stepwell.dialects.module import ancestors
 from stepwell.dialects.tir.builder import constant_of
-from stepwell.dialects.tir.gpu import Grid, is_gpu_loop
-from stepwell.dialects.types import element_of, is_scalar_type, lanes_of
+from stepwell.dialects.tir.gpu import Grid
+from stepwell.dialects.types import lanes_of
+from stepwell.lowering.gpu.analysis import GridRanges, is_reached_together, unshared_arguments
 from stepwell.lowering.gpu.cuda_arithmetic import ARITHMETIC, arithmetic, lowest_bit
 from stepwell.lowering.gpu.cuda_block import CBlock, declared_type
 from stepwell.lowering.gpu.cuda_expressions import (
@@ -37,13 +37,19 @@ from stepwell.lowering.gpu.cuda_expressions import (
     type_name,
 )
 from stepwell.lowering.gpu.cuda_indices import IndexWriter
-from stepwell.lowering.gpu.cuda_memory import MemoryWriter, parameter_type, pointer_type
+from stepwell.lowering.gpu.cuda_lines import wrapped
+from stepwell.lowering.gpu.cuda_memory import MemoryWriter, pointer_type
 from stepwell.lowering.gpu.cuda_names import STATUS, Names
+from stepwell.lowering.gpu.cuda_repeats import repeated_indices
 from stepwell.lowering.gpu.cuda_vectors import Packed, Value, parts_of, unpack, whole
 from stepwell.lowering.gpu.kernels import failure_number, kernel_symbol
-from stepwell.lowering.llvm.ranges import IndexRanges
+from stepwell.lowering.gpu.unrolling import unrolled_loops, varies_in_length
+from stepwell.lowering.llvm.body import check_bound, check_types
 from stepwell.support.errors import IRError
-from stepwell.support.index import variables_of
+from stepwell.support.index import variable
+
+_SHORTEST_NAMED = 16
+"""Characters, of an index that is worth a variable."""
 
 
 def _quoted(text: str) -> str:
@@ -55,47 +61,27 @@ def _all_of(conditions: Sequence[Code]) -> Code:
     return functools.reduce(lambda a, b: infix(a, "&&", b, BOOL), conditions)
 
 
-def _is_uniform(value: SSAValue) -> bool:
-    """Whether it is plainly the same for all the threads of a block."""
-    owner = value.owner.parent_op() if isinstance(value.owner, Block) else value.owner
-    if isinstance(owner, tir.ForOp) and owner.axis in tir.THREAD_AXES:
-        return False
-    if isinstance(owner, tir.ForOp | tir.IndexOp | tir.TestOp):
-        return all(map(_is_uniform, owner.operands))
-    return isinstance(owner, func.FuncOp)
-
-
-def _check_emittable(op: Operation) -> None:
-    for type_ in op.result_types:
-        if not isinstance(type_, tir.BufferType) and not is_scalar_type(element_of(type_)):
-            raise IRError(
-                f"{describe(op)}: cannot emit a value of type {type_}; run to-low-tir first"
-            )
-    for key in variables_of(*op.indices) if isinstance(op, tir.IndexedOp) else ():
-        if isinstance(key, str) and key != tir.LANE:
-            raise IRError(
-                f"{describe(op)}: depends on {key}, which nothing binds; run to-low-tir first"
-            )
-
-
 class KernelWriter:
-    def __init__(self, kernel: func.FuncOp, ranges: IndexRanges, failures: list[str]) -> None:
+    def __init__(self, kernel: func.FuncOp, ranges: GridRanges, failures: list[str]) -> None:
         self._kernel, self._grid, self._failures = kernel, Grid.of(kernel), failures
         self._values: dict[SSAValue, Value] = {}
         self._ages: dict[SSAValue, int] = {}
         self._indices = IndexWriter(ranges, self._lane_of, self._ages.__getitem__)
-        self._memory = MemoryWriter(self._indices)
+        self._memory, self._ranges = MemoryWriter(self._indices), ranges
+        self._unrolled = unrolled_loops(kernel, ranges)
+        self._repeated = repeated_indices(self._grid.body)
 
     def text(self) -> str:
         kernel, grid, ops = self._kernel, self._grid, list(self._kernel.walk())
         for op in ops:
-            _check_emittable(op)
+            check_types(op, op.results)
+            check_bound(op, op.indices if isinstance(op, tir.IndexedOp) else ())
             for value in (*op.results, *(a for region in op.regions for a in region.block.args)):
                 self._ages[value] = len(self._ages)
         names = Names(op.symbol.data for op in ops if isinstance(op, tir.CallExternOp))
         body = CBlock(names, self._values)
-        has_barriers = any(isinstance(op, tir.BarrierOp) for op in ops)
-        parameters = [self._parameter(argument, body, has_barriers) for argument in kernel.args]
+        unshared = unshared_arguments(kernel)
+        parameters = [self._parameter(arg, body, arg in unshared) for arg in kernel.args]
         for op in ops:  # each lasts as long as the block of threads, wherever it is made
             if isinstance(op, tir.AllocOp) and op.scope == StringAttr("shared"):
                 self._memory.allocate(op, body)
@@ -111,7 +97,7 @@ class KernelWriter:
                 f"{kernel_symbol(kernel)}(",
                 *(f"    {parameter}," for parameter in parameters),
                 f"    int* {STATUS}) {{",
-                *(f"  {line}" for line in body.lines),
+                *(part for line in body.lines for part in wrapped(f"  {line}")),
                 "}",
             ]
         )
@@ -128,11 +114,11 @@ class KernelWriter:
         launch = f"// {blocks} blocks of {' x '.join(map(str, self._grid.block_shape))} threads"
         return [*("// " + line.replace("\0", " ") for line in lines if nodes), launch]
 
-    def _parameter(self, argument: SSAValue, body: CBlock, has_barriers: bool) -> str:
+    def _parameter(self, argument: SSAValue, body: CBlock, restricted: bool) -> str:
         name = body.names.fresh(argument.name_hint or "argument")
         if isinstance(argument.type, tir.BufferType):
             body.define(argument, Code(name, argument.type.dtype))
-            return f"{parameter_type(argument, has_barriers=has_barriers)} {name}"
+            return f"{pointer_type(argument)}{' __restrict__' * restricted} {name}"
         body.define(argument, Code(name, LONG))
         return f"{type_name(LONG)} {name}"
 
@@ -144,14 +130,19 @@ class KernelWriter:
 
     def _block(self, source: Block, block: CBlock) -> list[Value]:
         """Returns what the block yields."""
+        outer, yielded = dict(self._indices.named), []
         for op in source.ops:
+            for index in self._repeated.get(op, ()):
+                if len((code := self._indices.value(index)).text) >= _SHORTEST_NAMED:
+                    (self._indices.named[index],) = parts_of(block.named(code, "ix"))
             if isinstance(op, tir.YieldOp):
-                return [block.take(operand) for operand in op.operands]
-            if (value := self._expression(op, block)) is not None:
+                yielded = [block.take(operand) for operand in op.operands]
+            elif (value := self._expression(op, block)) is not None:
                 block.define(op.results[0], value)
             else:
                 self._statement(op, block)
-        return []
+        self._indices.named = outer
+        return yielded
 
     def _expression(self, op: Operation, block: CBlock) -> Value | None:
         """None unless the op only computes a value."""
@@ -219,10 +210,19 @@ class KernelWriter:
         body, dtype = block.inner(), INT if self._indices.counts_in_int(op) else LONG
         name = body.names.fresh(op.counter.name_hint or "i")
         body.define(op.counter, counter := Code(name, dtype))
-        self._block(op.body.block, body)
-        begin, end = map(self._indices.value, op.indices)
+        bounds = op.indices
+        if op in self._unrolled and varies_in_length(op):
+            at, bounds = variable(op.counter), list(self._ranges.of_loop(op))
+            limits = (at - op.indices[0], op.indices[1] - at - 1)
+            tests = [self._indices.holds(x) for x in limits if not self._ranges.of(x).is_natural]
+            self._block(op.body.block, guarded := body.inner())
+            body.nest(f"if ({_all_of(tests or [literal(True, BOOL)]).text})", guarded)
+        else:
+            self._block(op.body.block, body)
+        begin, end = map(self._indices.value, bounds)
         test = infix(counter, "<", end, BOOL).text
-        block.lines.append("#pragma unroll" + " 1" * (op.kind is not tir.LoopKind.UNROLL))
+        if op in self._unrolled or op.kind is tir.LoopKind.UNROLL:
+            block.lines.append("#pragma unroll")
         block.nest(f"for ({type_name(dtype)} {name} = {begin.text}; {test}; ++{name})", body)
 
     def _branch(self, op: tir.IfOp, block: CBlock) -> None:
@@ -255,10 +255,7 @@ class KernelWriter:
             sent = cast(value, INT)
         else:
             sent = value
-        around = [a for a in ancestors(op) if a.operands and not is_gpu_loop(a)]
-        together = all(
-            not isinstance(a, tir.WhileOp) and all(map(_is_uniform, a.operands)) for a in around
-        )
+        together = is_reached_together(op, self._grid)
         mask = Code("0xffffffff", UNSIGNED) if together else call("pair_mask", UNSIGNED, bits)
         received = cast(call("__shfl_xor_sync", sent.dtype, mask, sent, bits), value.dtype)
         # It has a statement of its own, for every thread must do it here.
@@ -292,9 +289,9 @@ class KernelWriter:
         if not op.results:
             block.lines.append(f"{calls[0]};")
         elif isinstance((result := op.results[0]).type, tir.BufferType):
-            variable, pointer = block.names.fresh(result.name_hint), pointer_type(result)
-            block.lines.append(f"{pointer} {variable} = ({pointer}){calls[0]};")
-            block.define(result, Code(variable, result.type.dtype))
+            local, pointer = block.names.fresh(result.name_hint), pointer_type(result)
+            block.lines.append(f"{pointer} {local} = ({pointer}){calls[0]};")
+            block.define(result, Code(local, result.type.dtype))
         else:
             codes = [Code(text, c_type(result.type)) for text in calls]
             named = [parts_of(block.named(code, result.name_hint))[0] for code in codes]

@@ -12,6 +12,7 @@ from stepwell.dialects.locations import describe
 from stepwell.dialects.tir.memory import root_of, users_of
 from stepwell.dialects.tir.wide import lanes_per_access
 from stepwell.dialects.types import DType, lanes_of
+from stepwell.lowering.gpu.analysis import is_private, is_written
 from stepwell.lowering.gpu.cuda_arithmetic import lowest_bit
 from stepwell.lowering.gpu.cuda_block import CBlock
 from stepwell.lowering.gpu.cuda_expressions import (
@@ -36,21 +37,6 @@ def _stored_type(buffer: SSAValue) -> DType:
     return np.dtype("uint8") if dtype == BOOL else dtype
 
 
-def _is_written(buffer: SSAValue) -> bool:
-    root = root_of(buffer)[0]
-    return any(
-        root_of(user.operands[1])[0] is root
-        if isinstance(user, tir.CopyOp)
-        else not isinstance(user, tir.ReadingOp | tir.PrefetchOp | tir.ViewOp)
-        for user in users_of(root)
-    )
-
-
-def _is_on_stack(buffer: SSAValue) -> bool:
-    owner = root_of(buffer)[0].owner
-    return isinstance(owner, tir.AllocOp) and owner.scope == StringAttr("stack")
-
-
 def _only_renames(op: Operation) -> bool:
     return (
         isinstance(op, tir.ViewOp)
@@ -60,14 +46,7 @@ def _only_renames(op: Operation) -> bool:
 
 
 def pointer_type(buffer: SSAValue) -> str:
-    return f"{'' if _is_written(buffer) else 'const '}{type_name(_stored_type(buffer))}*"
-
-
-def parameter_type(buffer: SSAValue, *, has_barriers: bool) -> str:
-    """`__restrict__` would let a thread keep a value that another changed before a barrier."""
-    read = not all(isinstance(user, tir.WritingOp | tir.ViewOp) for user in users_of(buffer))
-    exchanged = has_barriers and read and _is_written(buffer)
-    return pointer_type(buffer) + " __restrict__" * (not exchanged)
+    return f"{'' if is_written(buffer) else 'const '}{type_name(_stored_type(buffer))}*"
 
 
 class MemoryWriter:
@@ -85,7 +64,7 @@ class MemoryWriter:
             )
         name, aligned = block.names.fresh(buffer.name_hint), f"__align__({VECTOR_BYTES}) "
         variable = f"{type_name(_stored_type(buffer))} {name}"
-        if not _is_on_stack(buffer):
+        if not is_private(buffer):
             block.lines.append(f"__shared__ {aligned}{variable}[{max(size, 1)}];")
         elif not all(isinstance(u, tir.AccessOp) or _only_renames(u) for u in users_of(buffer)):
             block.lines.append(f"{aligned}{variable}[{max(size, 1)}];")
@@ -130,7 +109,7 @@ class MemoryWriter:
         )
 
     def load(self, op: tir.ReadingOp, block: CBlock) -> Value:
-        lanes, step = lanes_of(op.value_type), _step(op)
+        lanes, step = lanes_of(op.value_type), lanes_at_once(op)
         if step == lanes and step > 1:
             loaded = Packed(self._wide(op, block, 0, step), step)
             if tir.buffer_type(op.accessed).dtype != BOOL:
@@ -149,7 +128,11 @@ class MemoryWriter:
         return codes[0] if lanes is None else codes
 
     def store(self, op: tir.WritingOp, block: CBlock) -> None:
-        value, step, dtype = block.take(op.operands[1]), _step(op), _stored_type(op.accessed)
+        value, step, dtype = (
+            block.take(op.operands[1]),
+            lanes_at_once(op),
+            _stored_type(op.accessed),
+        )
         if isinstance(value, Packed) and value.lanes == step > 1 and value.code.dtype == dtype:
             block.before_writing(op.accessed)
             block.assign(self._wide(op, block, 0, step).text, value.code)
@@ -171,9 +154,9 @@ class MemoryWriter:
                 block.assign(guard + target.text, codes[lane])
 
 
-def _step(op: tir.AccessOp) -> int:
+def lanes_at_once(op: tir.AccessOp) -> int:
     """An array stays in registers only if it is not reached through a cast pointer."""
-    return 1 if _is_on_stack(op.accessed) else lanes_per_access(op)
+    return 1 if is_private(op.accessed) else lanes_per_access(op)
 
 
 def _sees_earlier_lanes(op: tir.WritingOp, lanes: Sequence[Code], step: int) -> bool:
@@ -183,7 +166,7 @@ def _sees_earlier_lanes(op: tir.WritingOp, lanes: Sequence[Code], step: int) -> 
     for lane, code in enumerate(lanes):
         for read in code.reads:
             for place in written[: lane - lane % step] if root_of(read.buffer)[0] is root else ():
-                apart = isinstance(distance := read.index - place, int) and distance != 0
+                apart = isinstance(distance := read.place - place, int) and distance != 0
                 if scatters or read.buffer is not op.accessed or not apart:
                     return True
     return False

@@ -19,7 +19,7 @@ _KEYWORDS = """
     volatile wchar_t while xor xor_eq
 """
 _PREDEFINED = """
-    blockDim blockIdx gridDim threadIdx warpSize min max
+    blockDim blockIdx gridDim threadIdx warpSize min max atomicCAS
     errno i386 linux math_errhandling stderr stdin stdout unix L_ctermid L_cuserid L_tmpnam P_tmpdir
 """
 _MATHS = "ceil erf exp fabs floor fma log pow rint sqrt tanh trunc"
@@ -31,7 +31,7 @@ _RESERVED = {
     *(name + suffix for name in _MATHS.split() for suffix in ("", "f")),
     *(start + name for name in BUILT_IN_VECTORS.values() for start in ("", "make_")),
 }
-_LIKE_A_MACRO = re.compile(r"[A-Z][A-Z0-9_]{2,}|M_[A-Z0-9].*|cuda[A-Z].*")
+_LIKE_A_MACRO = re.compile(r"[A-Z][A-Z0-9_]{2,}|[A-Z]{2,}_.*|M_[A-Z0-9].*|cuda[A-Z].*")
 """nvcc includes much of the C library in every file, and which macros that has varies."""
 
 

@@ -3,12 +3,13 @@
 from collections.abc import Collection, Sequence
 
 from llvmlite import ir
-from xdsl.ir import SSAValue
+from xdsl.ir import BlockArgument, SSAValue
 
 from stepwell.dialects import tir
+from stepwell.dialects.tir.memory import root_of
 from stepwell.dialects.tir.wide import lanes_per_access
 from stepwell.dialects.types import element_of, lanes_of
-from stepwell.lowering.gpu.llvm_unrolling import is_private
+from stepwell.lowering.gpu.analysis import is_private, is_written
 from stepwell.lowering.llvm.indices import IndexEmitter
 from stepwell.lowering.llvm.values import INT32, lane_by_lane, llvm_type, stored_type, vector_of
 from stepwell.support.index import Index, substitute, variables_of
@@ -45,6 +46,8 @@ class KernelAccess:
         self._width = 1 if is_private(op.accessed) else lanes_per_access(op)
         self._piece = vector_of(self._element, self._width if self._width > 1 else None)
         self._alignment = self._width * tir.buffer_type(op.accessed).dtype.itemsize
+        root = root_of(op.accessed)[0]
+        self._is_constant = isinstance(root, BlockArgument) and not is_written(root)
         gathers = any(lanes_of(value.type) for value in op.variables)
         self._offsets = indices.offset(op.indices[0], self._lanes) if gathers else None
 
@@ -60,13 +63,20 @@ class KernelAccess:
             address = builder.gep(address, [offset], source_etype=self._element)
         return address
 
+    def _read(self, address: ir.Value) -> ir.Value:
+        loaded = self._builder.load(address, typ=self._piece, align=self._alignment)
+        # Otherwise an equal load that is many instructions later would be done again.
+        if self._is_constant:
+            loaded.set_metadata("invariant.load", self._builder.module.add_metadata([]))
+        return loaded
+
     def _load_piece(self, lane: int) -> ir.Value:
         builder, address = self._builder, self._address(lane)
         if self._mask is None:
-            return builder.load(address, typ=self._piece, align=self._alignment)
+            return self._read(address)
         before = builder.block
         with builder.if_then(builder.extract_element(self._mask, INT32(lane))):
-            loaded = builder.load(address, typ=self._piece, align=self._alignment)
+            loaded = self._read(address)
         value = builder.phi(self._piece)
         value.add_incoming(loaded, loaded.parent)
         value.add_incoming(ir.Constant(self._piece, None), before)

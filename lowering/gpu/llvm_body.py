@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from llvmlite import ir
 from xdsl.dialects import func
 from xdsl.dialects.builtin import StringAttr
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Operation
 
 from stepwell.dialects import tir
 from stepwell.dialects.locations import describe
 from stepwell.dialects.tir.gpu import Grid
-from stepwell.dialects.tir.memory import users_of
+from stepwell.lowering.gpu.analysis import GridRanges, is_reached_together, unshared_arguments
 from stepwell.lowering.gpu.kernels import failure_number, kernel_symbol
 from stepwell.lowering.gpu.llvm_accesses import KernelAccess
 from stepwell.lowering.gpu.llvm_devices import GLOBAL, SHARED, DeviceModule
-from stepwell.lowering.gpu.llvm_indices import GridRanges, KernelIndices
-from stepwell.lowering.gpu.llvm_unrolling import unrolled_loops
+from stepwell.lowering.gpu.llvm_indices import KernelIndices
+from stepwell.lowering.gpu.unrolling import unrolled_loops, varies_in_length
 from stepwell.lowering.llvm.body import BodyEmitter
 from stepwell.lowering.llvm.values import (
     BIT,
@@ -39,12 +39,6 @@ class _Alloca(ir.AllocaInstr):  # type: ignore[misc]
         buf.append(f"alloca {self.allocated_type}, align {VECTOR_BYTES}, addrspace({space})\n")
 
 
-def _is_written(buffer: SSAValue) -> bool:
-    return not all(
-        isinstance(op, tir.ReadingOp | tir.ViewOp | tir.PrefetchOp) for op in users_of(buffer)
-    )
-
-
 def _declare(module: DeviceModule, kernel: func.FuncOp) -> ir.Function:
     types = [GLOBAL if isinstance(arg.type, tir.BufferType) else INDEX for arg in kernel.args]
     signature = ir.FunctionType(ir.VoidType(), [*types, GLOBAL])
@@ -53,35 +47,15 @@ def _declare(module: DeviceModule, kernel: func.FuncOp) -> ir.Function:
     bounds = module.launch_bounds(Grid.of(kernel).block_shape)
     # Without `no-builtins` a loop may become a memset, which a GPU does a byte at a time.
     function.attributes = VerbatimAttributes(["convergent", "nounwind", '"no-builtins"', *bounds])
-    waits = any(isinstance(op, tir.BarrierOp) for op in kernel.walk())
+    unshared = unshared_arguments(kernel)
     for argument, formal in zip(kernel.args, function.args, strict=False):
         formal.name = argument.name_hint or "arg"
         if formal.type == GLOBAL:
             formal.attributes.align = VECTOR_BYTES
-            # LLVM moves `noalias` accesses over a barrier, after which other threads' writes show.
-            if not (waits and _is_written(argument)):
-                formal.add_attribute("noalias")
+        if argument in unshared:
+            formal.add_attribute("noalias")
     function.args[-1].name = "status"
     return function
-
-
-def _is_uniform(value: SSAValue, grid: Grid) -> bool:
-    """Whether it is surely the same in all the threads of a block that are in step."""
-    if isinstance(op := value.owner, Block):
-        return value not in grid.thread_counters.values()
-    return isinstance(op, tir.IndexOp | tir.TestOp) and _has_uniform_operands(op, grid)
-
-
-def _has_uniform_operands(op: Operation, grid: Grid) -> bool:
-    return all(_is_uniform(operand, grid) for operand in op.operands)
-
-
-def _is_reached_together(op: Operation, grid: Grid) -> bool:
-    parent = op.parent_op()
-    if op.parent is grid.body or parent is None:
-        return True
-    steered = isinstance(parent, tir.ForOp | tir.IfOp) and _has_uniform_operands(parent, grid)
-    return steered and _is_reached_together(parent, grid)
 
 
 class KernelEmitter(BodyEmitter):
@@ -155,12 +129,20 @@ class KernelEmitter(BodyEmitter):
         return ir.FormattedConstant(SHARED, memory.get_reference())
 
     def _is_guarded(self, op: tir.ForOp) -> bool:
-        """To be unrolled, a loop of varying length runs over all that its counter could be."""
-        return op.counter in self._unrolled and not isinstance(op.indices[1] - op.indices[0], int)
+        return op.counter in self._unrolled and varies_in_length(op)
 
     def _loop(self, op: tir.ForOp, begin: ir.Value, end: ir.Value) -> None:
         bounds = map(INDEX, self._ranges.of_loop(op)) if self._is_guarded(op) else (begin, end)
         super()._loop(op, *bounds)
+        if op.parent is self._grid.body and any(isinstance(x, tir.BarrierOp) for x in op.walk()):
+            self._find_position_again()
+
+    def _find_position_again(self) -> None:
+        """What is derived from it after the main loop then takes no registers in the loop."""
+        for axis, loop in self._grid.loops.items():
+            end = self._ranges.of_loop(loop).high
+            position = self._module.position_again(self._builder, axis, end)
+            self._values[loop.counter] = resized(self._builder, position, INDEX)
 
     def _iteration(self, op: tir.ForOp) -> None:
         if not self._is_guarded(op):
@@ -176,7 +158,7 @@ class KernelEmitter(BodyEmitter):
         return "full" if op.counter in self._unrolled else None
 
     def _shuffle(self, op: tir.ShuffleOp, value: ir.Value) -> ir.Value:
-        builder, together = self._builder, _is_reached_together(op, self._grid)
+        builder, together = self._builder, is_reached_together(op, self._grid)
 
         def exchange(word: ir.Value) -> ir.Value:
             return self._module.shuffle(builder, word, op.bits.data, together)

@@ -66,6 +66,10 @@ class DeviceModule(CodeModule):
         value.set_metadata("range", self.add_metadata([INT32(0), INT32(end)]))
         return value
 
+    def position_again(self, builder: ir.IRBuilder, axis: str, end: int) -> ir.Value:
+        """The same, as a value that LLVM cannot tell is the same, where that saves registers."""
+        return self.position(builder, axis, end)
+
     def _set_flag(self, name: str, value: int) -> None:
         overrides = INT32(4)
         self.add_named_metadata("llvm.module.flags", [overrides, name, INT32(value)])
@@ -94,6 +98,12 @@ class _NvidiaModule(DeviceModule):
             "threadIdx": "llvm.nvvm.read.ptx.sreg.tid",
         }
         self._set_flag("nvvm-reflect-prec-sqrt", 1)  # for libdevice
+
+    def position_again(self, builder: ir.IRBuilder, axis: str, end: int) -> ir.Value:
+        register = self.axis_registers[axis[:-2]].rpartition(".")[2] + axis[-2:]
+        value = builder.asm(ir.FunctionType(INT32, []), f"mov.u32 $0, %{register};", "=r", [], True)
+        value.set_metadata("range", self.add_metadata([INT32(0), INT32(end)]))
+        return value
 
     def launch_bounds(self, block_shape: Sequence[int]) -> list[str]:
         return [f'"nvvm.reqntid"="{",".join(map(str, block_shape))}"']

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 import llvmlite.binding as llvm
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp
 
+from stepwell.lowering.gpu.analysis import GridRanges
 from stepwell.lowering.gpu.llvm_body import KernelEmitter
 from stepwell.lowering.gpu.llvm_devices import device_machine, device_module
-from stepwell.lowering.gpu.llvm_indices import GridRanges
 from stepwell.lowering.gpu.llvm_libdevice import link_libdevice
 from stepwell.lowering.llvm.codegen import optimise, parse
 from stepwell.targets.gpu import Gpu
@@ -16,8 +15,7 @@ from stepwell.targets.gpu import Gpu
 
 def source(kernels: Sequence[func.FuncOp], gpu: Gpu, failures: list[str]) -> str:
     """LLVM IR, not yet optimised. The messages of the kernels' checks join `failures`."""
-    # A kernel is right for any arguments, so its ranges take nothing from its launches.
-    module, ranges = device_module(gpu), GridRanges(ModuleOp([]))
+    module, ranges = device_module(gpu), GridRanges()
     for kernel in kernels:
         KernelEmitter(module, kernel, failures, ranges).emit()
     return str(module)

@@ -16,7 +16,7 @@ _PREFIX = "__nv_"
 
 
 def _find(needed_by: str) -> Path:
-    homes = [Path(home) for name in ("CUDA_HOME", "CUDA_PATH") if (home := os.environ.get(name))]
+    homes = [Path(os.environ[name]) for name in ("CUDA_HOME", "CUDA_PATH") if os.environ.get(name)]
     if nvcc := shutil.which("nvcc"):
         homes.append(Path(nvcc).resolve().parent.parent)
     for home in (*homes, Path("/usr/local/cuda"), Path("/usr/lib/cuda")):

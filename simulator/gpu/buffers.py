@@ -88,7 +88,7 @@ def bind_buffers(
         if not groups or all(spans[k].start >= spans[other].stop for other in groups[-1]):
             groups.append([])
         groups[-1].append(k)
-    buffers = {}
+    buffers: dict[int, Buffer] = {}
     for group in groups:
         whole = range(spans[group[0]].start, max(spans[k].stop for k in group))
         cell_sizes, reads, writes = zip(*(arguments[k].usage for k in group), strict=True)

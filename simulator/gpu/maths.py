@@ -43,7 +43,8 @@ def multiply_add(a: Array, b: Array, c: Array) -> Array:
     total = product + c
     share = total - product
     lost = lost + ((product - (total - share)) + (c - share))
-    return np.where(np.isfinite(lost) & (lost != 0), total + lost, total)
+    fused: Array = np.where(np.isfinite(lost) & (lost != 0), total + lost, total)
+    return fused
 
 
 def saturated(values: Array, dtype: DType) -> Array:

@@ -100,7 +100,8 @@ class GlobalMemory(Memory):
     def __init__(self, span: range, cell_bytes: int, is_read: bool, is_written: bool) -> None:
         count, self.address = len(span) // cell_bytes, span.start
         raw = (ctypes.c_char * len(span)).from_address(span.start) if count else bytearray()
-        super().__init__(np.frombuffer(raw, f"u{cell_bytes}", count).reshape(count, 1, 1))
+        cells = np.frombuffer(memoryview(raw), f"u{cell_bytes}", count)
+        super().__init__(cells.reshape(count, 1, 1))
         self._shadow = Shadow(count, is_read) if is_written else None
 
     def begin_batch(self) -> None:

@@ -11,22 +11,25 @@ import shutil
 import signal
 import subprocess
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import llvmlite.binding as llvm
-import numpy as np
 import pytest
 
+from stepwell import RunError
 from stepwell.dialects import tir
-from stepwell.dialects.module import entry_of
+from stepwell.dialects.module import entry_of, target_of
 from stepwell.dialects.tir.gpu import Grid, gpu_kernels
-from stepwell.lowering.gpu import cuda_source, llvm_kernels
+from stepwell.lowering.gpu.device_code import GENERATORS
 from stepwell.lowering.gpu.kernels import kernel_symbol
 from stepwell.lowering.gpu.llvm_devices import device_machine
 from stepwell.lowering.llvm.codegen import optimise, parse
 from stepwell.lowering.llvm.platforms import target_machine
+from stepwell.support.drivers import LOADERS
 from stepwell.support.index import substitute
 from stepwell.targets.target import parse_target
+from tests.harness import parsed
 
 _HERE = Path(__file__).parent
 _MOST_ARGUMENTS = 128
@@ -63,6 +66,7 @@ def _for_this_cpu(source, gpu):
     for pattern, replacement in {
         r"^target .*| ptx_kernel| addrspace\(\d\)": "",
         r"@llvm\.nvvm\.read\.ptx\.sreg\.(\w+)\.([xyz])": r"@gpu_\1_\2",
+        r'asm sideeffect "mov\.u32 \$0, %(\w+)\.([xyz]);", "=r"': r"@gpu_\1_\2",
         r"@llvm\.nvvm\.read\.ptx\.sreg\.laneid": "@gpu_laneid",
         r"@llvm\.nvvm\.barrier[\w.]+": "@gpu_barrier",
         r"@llvm\.nvvm\.shfl[\w.]+": "@gpu_shuffle",
@@ -71,42 +75,51 @@ def _for_this_cpu(source, gpu):
         r"(llvm\.mem\w+)(\.p\d)+": r"\1.p0.p0",
     }.items():
         text = re.sub(pattern, replacement, text, flags=re.M)
+    # Several now have one name, and what was assembly has no declaration.
+    positions = [f"@gpu_{name}_{axis}" for name in ("tid", "ctaid") for axis in "xyz"]
+    declarations = {name: f"declare i32 {name}()" for name in positions}
+    pattern = re.compile(r"^declare [^@]*(@[\w.]+).*", re.M)
+    declarations |= {found[1]: found[0] for found in pattern.finditer(text)}
+    text = "\n".join([pattern.sub("", text), *declarations.values()])
     return target_machine(parse_target("llvm")).emit_object(parse(text, llvm.create_context()))
 
 
 class CpuKernels:
-    """`source` is what the generator for `gpu` wrote."""
+    """The code that `kind` generates for a module's kernels, with the emulator's interface."""
 
-    def __init__(self, source, gpu):
+    def __init__(self, module, kind):
+        gpu, self._failures = replace(target_of(module).gpu, kind=kind), []
+        self._kernels = {kernel.sym_name.data: kernel for kernel in gpu_kernels(module)}
+        source = GENERATORS[kind].source(gpu_kernels(module), gpu, self._failures)
         linked = [_threads()._name, "-Wl,--no-undefined"]
-        if gpu.kind == "cuda":
+        if kind == "cuda":
             code = source.replace("#include <cuda_fp16.h>", "").encode()
             self._library = _load(".cpp", code, *_FOR_CUDA, *_SANITIZED, *linked)
         else:
             self._library = _load(".o", _for_this_cpu(source, gpu), *linked)
 
-    def launch(self, symbol, grid, block, arguments):
-        """The sizes are along x, y and z. The last argument is the address of the status."""
-        sizes = [(ctypes.c_int * 3)(*shape) for shape in (grid, block)]
-        values = (ctypes.c_int64 * _MOST_ARGUMENTS)(*arguments)
-        outcome = _threads().gpu_launch(self._library[symbol], *sizes, values)
-        assert outcome != -1, f"the threads of {symbol} wait for each other for ever"
-        assert outcome == 0, f"{symbol} stopped with {signal.Signals(outcome).name}"
-
-
-def run_generated(module, gpu, arguments):
-    """Run a module of low TIR whose entry only launches kernels, on these arrays and sizes.
-
-    Returns the message of the check that failed, if any did.
-    """
-    generator, failures = cuda_source if gpu.kind == "cuda" else llvm_kernels, []
-    code = CpuKernels(generator.source(gpu_kernels(module), gpu, failures), gpu)
-    entry, status = entry_of(module), np.zeros(1, np.int32)
-    numbers = [a.ctypes.data if isinstance(a, np.ndarray) else a for a in arguments]
-    values = dict(zip(entry.args, numbers, strict=False))
-    for op in list(entry.body.block.ops)[:-1]:
-        kernel, actual = op.kernel, [values[operand] for operand in op.operands]
-        grid, formal = Grid.of(kernel), dict(zip(kernel.args, actual, strict=True))
+    def launch(self, name, arguments):
+        """Returns the message of the check that failed, if any did."""
+        kernel, status = self._kernels[name], ctypes.c_int32()
+        grid, formal = Grid.of(kernel), dict(zip(kernel.args, arguments, strict=True))
         blocks = [substitute(grid.size(axis), formal) for axis in reversed(tir.BLOCK_AXES)]
-        code.launch(kernel_symbol(kernel), blocks, grid.block_shape, [*actual, status.ctypes.data])
-    return failures[status[0] - 1] if status[0] else None
+        sizes = [(ctypes.c_int * 3)(*shape) for shape in (blocks, grid.block_shape)]
+        values = (ctypes.c_int64 * _MOST_ARGUMENTS)(*arguments, ctypes.addressof(status))
+        outcome = _threads().gpu_launch(self._library[kernel_symbol(kernel)], *sizes, values)
+        assert outcome != -1, f"the threads of {name} wait for each other for ever"
+        assert outcome == 0, f"{name} stopped with {signal.Signals(outcome).name}"
+        return self._failures[status.value - 1] if status.value else None
+
+
+def replace_emulator(monkeypatch, kind):
+    """The device `emulate` then runs the code that `kind` generates from a build's kernels."""
+    monkeypatch.setitem(LOADERS, "emulate", lambda: lambda text: CpuKernels(parsed(text), kind))
+
+
+def run_generated(module, kind, arrays):
+    """Run a module of low TIR whose entry only launches kernels. It compiles no host code."""
+    kernels, entry = CpuKernels(module, kind), entry_of(module)
+    addresses = dict(zip(entry.args, (array.ctypes.data for array in arrays), strict=False))
+    for op in list(entry.body.block.ops)[:-1]:
+        if failure := kernels.launch(op.callee.string_value(), [addresses[v] for v in op.operands]):
+            raise RunError(failure)

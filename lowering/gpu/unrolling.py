@@ -1,7 +1,7 @@
 """Which loops of a kernel are unrolled.
 
 A register has no address, so a thread's array stays in registers only if every index into it
-becomes a constant. CUDA C compilers unroll loops to that end unasked, and schedules count on it.
+becomes a constant. Schedules count on loops being unrolled to that end, unasked.
 """
 
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from stepwell.dialects import tir
 from stepwell.dialects.tir.gpu import is_gpu_loop
 from stepwell.dialects.tir.memory import root_of
+from stepwell.lowering.gpu.analysis import is_private
 from stepwell.lowering.llvm.ranges import IndexRanges
 from stepwell.support.index import Index, variables_of
 
@@ -20,12 +21,6 @@ _MOST_OPS = 16384
 """In a loop that is unrolled though its schedule did not ask."""
 _MOST_GUARDED = 256
 """Iterations, of a loop whose length varies."""
-
-
-def is_private(buffer: SSAValue) -> bool:
-    """Whether it is one thread's."""
-    root = root_of(buffer)[0].owner
-    return isinstance(root, tir.AllocOp) and root.scope is not None and root.scope.data == "stack"
 
 
 def _most_iterations(loop: tir.ForOp, ranges: IndexRanges) -> int | None:
@@ -63,6 +58,11 @@ def _indexing_registers(kernel: func.FuncOp, ranges: IndexRanges) -> set[tir.For
         and all(loop and _most_iterations(loop, ranges) is not None for loop in indexing)
         for loop in indexing
     }
+
+
+def varies_in_length(loop: tir.ForOp) -> bool:
+    """To be unrolled, it runs over all that its counter could be, and tests each value."""
+    return not isinstance(loop.indices[1] - loop.indices[0], int)
 
 
 def unrolled_loops(kernel: func.FuncOp, ranges: IndexRanges) -> set[tir.ForOp]:
