@@ -315,6 +315,7 @@ def test_other_wrong_run_arguments(refused, monkeypatch):
     refused("run m.tar -i bad.npy -o out", "or is damaged")
     refused("run m.onnx -o out", "stepwell compile m.onnx")
     refused("run m.tar --device tpu -o out", "unknown device")
+    refused("run m.tar --device gpu -o out", "compile it for the target cuda or nvptx")
     refused("run m.tar --repeat 0", "positive")
     monkeypatch.setenv("STEPWELL_NUM_THREADS", "many")
     refused("run m.tar -i in.npz -o out", "STEPWELL_NUM_THREADS")

@@ -226,3 +226,5 @@ def test_a_cluster_survives_the_death_of_a_worker(cluster, capsys):
     target = "llvm -mtriple=x86_64-linux-gnu -mcpu=x86-64"
     assert cli.main([*words.split(), "--target", target]) == 1
     assert re.search("no worker .* can time .* the workers have", capsys.readouterr().err)
+    assert cli.main([*words.split(), "--target", "nvptx -mcpu=sm_87"]) == 1
+    assert "needs a GPU of sm_87" in capsys.readouterr().err

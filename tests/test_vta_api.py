@@ -100,7 +100,7 @@ def test_a_mistake_is_explained(mistake, message):
 
 def test_what_is_enabled():
     names = ["ext_dev", "vta", vta.get_env().target, "rpc", "cuda", "tpu"]
-    assert list(map(stepwell.runtime.enabled, names)) == [True] * 4 + [False] * 2
+    assert list(map(stepwell.runtime.enabled, names)) == [True] * 4 + [stepwell.cuda().exist, False]
 
 
 def test_the_simulator_loads_when_it_is_needed_and_without_the_compiler(function, tmp_path):
