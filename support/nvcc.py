@@ -1,6 +1,7 @@
 """Finding and running NVIDIA's CUDA compiler."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -49,9 +50,9 @@ def run_nvcc(source: str, options: Sequence[str]) -> Compiled:
         except OSError as error:
             raise StepwellError(f"cannot run '{nvcc}': {error.strerror}") from None
         if done.returncode:
-            raise StepwellError(
-                f"{nvcc} could not compile the kernels:\n{done.stdout.strip()[:2000]}"
-            )
+            first_error = re.search(r"^.*\b(error|fatal) *:", done.stdout, re.M)
+            reason = done.stdout[first_error.start() if first_error else 0 :].strip()
+            raise StepwellError(f"{nvcc} could not compile the kernels:\n{reason[:2000]}")
         if not output.is_file():
             raise StepwellError(f"{nvcc} reported success, but wrote no code")
         return Compiled(output.read_bytes(), done.stdout)

@@ -62,12 +62,12 @@ def test_maths(run):
 
 
 @needs_nvcc  # its toolkit has libdevice
-@pytest.mark.parametrize("dtype", mostly_swept(["float16", "float32", "float64"], "float32"))
+@pytest.mark.parametrize("dtype", mostly_swept(["float16", "float32", "float64"]))
 def test_maths_from_the_library(dtype, run):
     check(run, *on_all_pairs(dtype, EXPANDED | (FROM_LIBRARY if dtype != "float16" else {})))
 
 
-@pytest.mark.parametrize("dtype", mostly_swept(DTYPES, "int32", "float32"))
+@pytest.mark.parametrize("dtype", mostly_swept(DTYPES, "int32"))
 def test_constants(dtype, run):
     x = operand(0, values := edges(dtype))
     names = [n for n in ("-", "lt", "//", ">>", "^", "/") if values.dtype.kind in EXACT[n].kinds]

@@ -12,7 +12,7 @@ import pytest
 
 from benchmarks import models
 from benchmarks.transformers import seeded_minilm
-from stepwell import StepwellError, TargetError
+from stepwell import IRError, StepwellError, TargetError
 from stepwell._functions import lower_to
 from stepwell.dialects.tir.gpu import gpu_kernels
 from stepwell.lowering.gpu import cuda_source, llvm_kernels
@@ -31,6 +31,8 @@ from tests.test_gpu_arithmetic import random_expressions
 from tests.test_gpu_schedules import LAYERS, conv
 
 sweep = pytest.mark.sweep
+FAITHFUL = "-diag-suppress=177,186,550"
+"""Unused values, and unsigned numbers compared with 0, are in the TIR too."""
 KINDS = [pytest.param("nvptx", marks=needs_ptxas), pytest.param("cuda", marks=needs_nvcc), "rocm"]
 
 
@@ -64,7 +66,8 @@ class Kernels:
 
 
 class Usage(NamedTuple):
-    registers: int
+    registers: int | None
+    """Only ptxas reports them."""
     local_bytes: int
     """Of the stack frame and the spills."""
 
@@ -98,16 +101,18 @@ def _usage_on_amd(code, symbols):
     defined = _defined_in_elf(code)
     assert symbols <= defined.keys()
     descriptors = {name[:-3]: data for name, data in defined.items() if name.endswith(".kd")}
-    return {name: Usage(0, struct.unpack_from("<4xI", kd)[0]) for name, kd in descriptors.items()}
+    return {
+        name: Usage(None, struct.unpack_from("<4xI", kd)[0]) for name, kd in descriptors.items()
+    }
 
 
-def compiled(kernels, folder, *nvcc_options):
+def compiled(kernels, folder):
     """What each kernel uses, once it is machine code."""
     gpu = kernels.gpu
     if gpu.kind == "rocm":
         usage = _usage_on_amd(kernels.binary, kernels.symbols)
     elif gpu.kind == "cuda":
-        options = [*cuda_source.nvcc_options(gpu), "-Xptxas=-v", *nvcc_options]
+        options = [*cuda_source.nvcc_options(gpu), "-Xptxas=-v", FAITHFUL]
         usage = _reported_by_ptxas(run_nvcc(kernels.source, options).messages)
     else:
         (folder / "kernels.ptx").write_bytes(kernels.binary)
@@ -121,7 +126,7 @@ def compiled(kernels, folder, *nvcc_options):
 
 def check_all_in_registers(model, target, folder):
     usage = compiled(Kernels.of_model(model, target), folder)
-    print(f"{len(usage)} kernels, at most {max(u.registers for u in usage.values())} registers")
+    print(f"{len(usage)} kernels; registers:", sorted({used.registers for used in usage.values()}))
     assert {name: used for name, used in usage.items() if used.local_bytes} == {}
 
 
@@ -202,7 +207,7 @@ def test_random_kernels_compile(seed, kind, tmp_path):
         Kernels.of_body(body, kind, indices, blocks=3, threads=20),
         Kernels.of_schedule(*scheduled(*random_expressions(seed), 1 + seed), kind),
     ):
-        assert len(compiled(kernels, tmp_path, "-diag-suppress=177,550")) == 1  # unused values
+        assert len(compiled(kernels, tmp_path)) == 1
 
 
 @sweep
@@ -276,6 +281,18 @@ def test_no_variable_is_named_as_a_macro_or_as_what_a_kernel_calls():
     assert {Names([]).fresh(name) for name in taken} & taken == set()
 
 
+@sweep
+@needs_ptxas
+def test_a_kernel_takes_as_many_arguments_as_a_gpu_allows_and_no_more(tmp_path):
+    def joined(count):
+        return single_op("Concat", *[np.zeros((2, 1), np.int8)] * count, variable=count, axis=1)[0]
+
+    assert len(compiled(Kernels.of_model(joined(510), "nvptx"), tmp_path)) == 1
+    module, weights = imported(joined(511))
+    with pytest.raises(IRError, match=r"'layer'.*would take 512 tensors.*a GPU allows 511"):
+        lower(module, Level.LLVM, Options("nvptx", weights=weights))
+
+
 def test_nvcc_that_is_missing_or_fails_is_reported(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("CUDA_HOME", str(tmp_path))
@@ -285,6 +302,7 @@ def test_nvcc_that_is_missing_or_fails_is_reported(monkeypatch, tmp_path):
     (nvcc := tmp_path / "bin/nvcc").parent.mkdir()
     for script, message in {
         "#!/bin/sh\necho no such type; exit 1": "could not compile the kernels:\nno such type",
+        "#!/bin/sh\necho warning; echo 'k.cu(3): error: x'; exit 1": r"kernels:\nk.cu\(3\): error",
         "#!/bin/sh\n": "wrote no code",
         "not a program": "cannot run",
     }.items():

@@ -30,11 +30,19 @@ def vector_name(dtype: DType, lanes: int) -> str:
     return BUILT_IN_VECTORS.get((dtype.name, lanes), f"Vector<{type_name(dtype)}, {lanes}>")
 
 
+def _exactly_typed(code: Code) -> str:
+    """C promotes a choice of narrow integers to `int`, and braces forbid narrowing it again."""
+    promoted = code.dtype.kind in "iu" and code.dtype.itemsize < 4
+    if promoted and code.binding is Binding.CHOICE:
+        return f"({type_name(code.dtype)})({code.text})"
+    return code.text
+
+
 def pack(lanes: Sequence[Code], dtype: DType) -> Packed:
     name, lanes = vector_name(dtype, len(lanes)), [cast(lane, dtype) for lane in lanes]
     if (dtype.name, len(lanes)) in BUILT_IN_VECTORS:
         return Packed(call(f"make_{name}", dtype, *lanes), len(lanes))
-    text = f"{name}{{{', '.join(lane.text for lane in lanes)}}}"
+    text = f"{name}{{{', '.join(map(_exactly_typed, lanes))}}}"
     return Packed(composed(text, dtype, Binding.ATOM, lanes), len(lanes))
 
 

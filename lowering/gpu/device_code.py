@@ -7,10 +7,12 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 
 from stepwell.dialects import tir
+from stepwell.dialects.locations import describe
 from stepwell.dialects.module import TARGET, target_of
 from stepwell.dialects.text import print_module
-from stepwell.dialects.tir.gpu import gpu_kernels
+from stepwell.dialects.tir.gpu import Grid, gpu_kernels
 from stepwell.lowering.gpu import cuda_source, llvm_kernels
+from stepwell.lowering.gpu.kernels import MOST_ARGUMENTS
 from stepwell.support.errors import IRError
 from stepwell.support.gpu_abi import DEVICE_CODE_SYMBOL, DeviceCode
 from stepwell.targets.gpu import Gpu
@@ -34,6 +36,12 @@ GENERATORS = {
 def emit_device_code(module: ModuleOp, gpu: Gpu, failures: list[str]) -> list[tir.DeviceCodeOp]:
     """The source, and the TIR that it came from. The messages of checks join `failures`."""
     kernels, generator = gpu_kernels(module), GENERATORS[gpu.kind]
+    for kernel in kernels:
+        if len(kernel.args) > MOST_ARGUMENTS:
+            raise IRError(
+                f"{describe(Grid.of(kernel).root)}: a kernel would take {len(kernel.args)} tensors "
+                f"and sizes, and a GPU allows {MOST_ARGUMENTS}; divide the operation into several"
+            )
     alone = ModuleOp([kernel.clone() for kernel in kernels], {TARGET: module.attributes[TARGET]})
     return [
         tir.DeviceCodeOp(generator.language, generator.source(kernels, gpu, failures)),

@@ -8,6 +8,9 @@ import re
 
 from xdsl.dialects import func
 
+MOST_ARGUMENTS = 4096 // 8 - 1
+"""What every driver takes, less the status."""
+
 
 def kernel_symbol(kernel: func.FuncOp) -> str:
     """A C identifier. The position keeps apart names that differ only in what C cannot spell."""

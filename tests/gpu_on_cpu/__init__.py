@@ -34,6 +34,7 @@ from tests.harness import parsed
 _HERE = Path(__file__).parent
 _MOST_ARGUMENTS = 128
 _FOR_CUDA = ["-include", _HERE / "cuda.h", "-ffp-contract=off", "-fno-strict-aliasing"]
+_STRICT = ["-Werror=narrowing"]  # as nvcc can be
 _SANITIZED = ["-fsanitize=undefined,float-cast-overflow", "-fsanitize-undefined-trap-on-error"]
 
 
@@ -94,7 +95,7 @@ class CpuKernels:
         linked = [_threads()._name, "-Wl,--no-undefined"]
         if kind == "cuda":
             code = source.replace("#include <cuda_fp16.h>", "").encode()
-            self._library = _load(".cpp", code, *_FOR_CUDA, *_SANITIZED, *linked)
+            self._library = _load(".cpp", code, *_FOR_CUDA, *_STRICT, *_SANITIZED, *linked)
         else:
             self._library = _load(".o", _for_this_cpu(source, gpu), *linked)
 
