@@ -39,12 +39,16 @@ def is_written(buffer: SSAValue) -> bool:
     )
 
 
+def has_barrier(op: Operation) -> bool:
+    return any(isinstance(inner, tir.BarrierOp) for inner in op.walk())
+
+
 def unshared_arguments(kernel: func.FuncOp) -> set[SSAValue]:
     """The buffers that are `noalias`, or `__restrict__`.
 
     A compiler moves accesses to those over a barrier, which must order what threads write.
     """
-    waits = any(isinstance(op, tir.BarrierOp) for op in kernel.walk())
+    waits = has_barrier(kernel)
     buffers = (argument for argument in kernel.args if isinstance(argument.type, tir.BufferType))
     return {buffer for buffer in buffers if not (waits and is_written(buffer))}
 

@@ -16,7 +16,12 @@ from stepwell.dialects.locations import describe, fused, node_names
 from stepwell.dialects.tir.builder import constant_of
 from stepwell.dialects.tir.gpu import Grid
 from stepwell.dialects.types import lanes_of
-from stepwell.lowering.gpu.analysis import GridRanges, is_reached_together, unshared_arguments
+from stepwell.lowering.gpu.analysis import (
+    GridRanges,
+    has_barrier,
+    is_reached_together,
+    unshared_arguments,
+)
 from stepwell.lowering.gpu.cuda_arithmetic import ARITHMETIC, arithmetic, lowest_bit
 from stepwell.lowering.gpu.cuda_block import CBlock, declared_type
 from stepwell.lowering.gpu.cuda_expressions import (
@@ -223,6 +228,8 @@ class KernelWriter:
         test = infix(counter, "<", end, BOOL).text
         if op in self._unrolled or op.kind is tir.LoopKind.UNROLL:
             block.lines.append("#pragma unroll")
+        elif has_barrier(op):
+            block.lines.append("#pragma unroll 1")
         block.nest(f"for ({type_name(dtype)} {name} = {begin.text}; {test}; ++{name})", body)
 
     def _branch(self, op: tir.IfOp, block: CBlock) -> None:

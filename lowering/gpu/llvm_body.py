@@ -10,7 +10,12 @@ from xdsl.ir import Operation
 from stepwell.dialects import tir
 from stepwell.dialects.locations import describe
 from stepwell.dialects.tir.gpu import Grid
-from stepwell.lowering.gpu.analysis import GridRanges, is_reached_together, unshared_arguments
+from stepwell.lowering.gpu.analysis import (
+    GridRanges,
+    has_barrier,
+    is_reached_together,
+    unshared_arguments,
+)
 from stepwell.lowering.gpu.kernels import failure_number, kernel_symbol
 from stepwell.lowering.gpu.llvm_accesses import KernelAccess
 from stepwell.lowering.gpu.llvm_devices import GLOBAL, SHARED, DeviceModule
@@ -134,7 +139,7 @@ class KernelEmitter(BodyEmitter):
     def _loop(self, op: tir.ForOp, begin: ir.Value, end: ir.Value) -> None:
         bounds = map(INDEX, self._ranges.of_loop(op)) if self._is_guarded(op) else (begin, end)
         super()._loop(op, *bounds)
-        if op.parent is self._grid.body and any(isinstance(x, tir.BarrierOp) for x in op.walk()):
+        if op.parent is self._grid.body and has_barrier(op):
             self._find_position_again()
 
     def _find_position_again(self) -> None:
@@ -155,7 +160,9 @@ class KernelEmitter(BodyEmitter):
             super()._iteration(op)
 
     def _unrolling(self, op: tir.ForOp) -> str | None:
-        return "full" if op.counter in self._unrolled else None
+        if op.counter in self._unrolled:
+            return "full"
+        return "disable" if has_barrier(op) else None
 
     def _shuffle(self, op: tir.ShuffleOp, value: ir.Value) -> ir.Value:
         builder, together = self._builder, is_reached_together(op, self._grid)

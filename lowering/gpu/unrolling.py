@@ -2,6 +2,9 @@
 
 A register has no address, so a thread's array stays in registers only if every index into it
 becomes a constant. Schedules count on loops being unrolled to that end, unasked.
+
+Other loops are left to the compiler, except those with a barrier. Were one unrolled, its arithmetic
+could sink to a guarded store, and every tile that it loads would have to be kept until then.
 """
 
 from collections.abc import Iterator

@@ -53,14 +53,14 @@ func.func private @vectors(%a: !tir.buffer<512xf32>, %out: !tir.buffer<512xf32>)
   func.return
 }
 
-// What threads write on either side of a barrier is not restricted. After the loop that has one,
-// PTX reads the thread's position again.
+// What threads write on either side of a barrier is not restricted. A loop that has one is not
+// unrolled, and after it PTX reads the thread's position again.
 // CUDA-LABEL: k1_barriers(
 // CUDA-NEXT:  const float* __restrict__ a,
 // CUDA-NEXT:  float* out,
 // CUDA:       __shared__ __align__(16) float tile[64];
-// CUDA-NOT:   pragma
-// CUDA:       for (int k = 0; k < 8; ++k) {
+// CUDA:       #pragma unroll 1
+// CUDA-NEXT:  for (int k = 0; k < 8; ++k) {
 // CUDA-NEXT:  tile[tx] = a[tx + k * 64];
 // CUDA-NEXT:  __syncthreads();
 // CUDA-NEXT:  out[tx + k * 64] = tile[63 - tx];
@@ -175,6 +175,7 @@ func.func private @registers(%a: !tir.buffer<512xf32>, %out: !tir.buffer<512xf32
 // LLVM:       cmpxchg ptr addrspace(1) %{{.*}}status{{.*}}, i32 0, i32 1 monotonic
 // LLVM:       load atomic i32, ptr addrspace(1)
 // LLVM:       ret void
+// LLVM:       llvm.loop.unroll.disable
 // LLVM:       llvm.loop.unroll.full
 func.func private @"names and checks"(%status: !tir.buffer<512xf32>, %float: !tir.buffer<512xf32>) attributes {stepwell.gpu_kernel} {
   tir.for %NAN in 0 to 4 thread "threadIdx.x" {
