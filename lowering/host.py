@@ -15,7 +15,7 @@ from stepwell.dialects import relay, tir
 from stepwell.dialects.locations import describe
 from stepwell.dialects.module import SIZED_OUTPUTS, fresh_name, is_private, target_of
 from stepwell.dialects.relay.control import symbols_bound_by
-from stepwell.dialects.relay.graphs import blocks_in, is_instruction, is_straight
+from stepwell.dialects.relay.graphs import blocks_in, first_variation, is_instruction
 from stepwell.dialects.relay.views import borrowed_results, storage_of
 from stepwell.dialects.symbols import symbols_in
 from stepwell.lowering.host_blocks import BlockLowering, Subroutines
@@ -86,9 +86,10 @@ class _Lowering:
                     f"{describe(callee)}: {callee.sym_name} has no stages; run to-te first"
                 )
         device = "VTA" if (target := target_of(module)).vta else target.gpu and "a GPU"
-        if self._graphs and device and not is_straight(module):
+        if self._graphs and device and (op := first_variation(module)) is not None:
             raise IRError(
-                f"a model for {device} must have fixed shapes, and no branch, loop or recursion"
+                f"{describe(op)}: a model for {device} must have fixed shapes, and no branch, "
+                "loop or recursion; compile it for a CPU"
             )
 
     def run(self) -> None:

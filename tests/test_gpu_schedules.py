@@ -26,6 +26,7 @@ from tests.harness import (
     assert_match,
     imported,
     ints,
+    make_model,
     normal,
     parsed,
     run_executable,
@@ -68,6 +69,12 @@ def of_rows(make, *shape):
     return g.model(make(g)), g.inputs
 
 
+def dynamic_quantization():
+    inputs, outputs = {"x": normal(9, 11)}, ["y", "scale", "zero"]
+    node = onnx.helper.make_node("DynamicQuantizeLinear", ["x"], outputs)
+    return make_model([node], inputs, outputs=outputs), inputs
+
+
 def codes(*shape):
     return np.random.default_rng(0).integers(-60, 60, shape).astype(np.int8)
 
@@ -98,6 +105,7 @@ LAYERS = {
     "average pool": lambda: single_op("AveragePool", normal(1, 2, 9, 9), kernel_shape=[7, 6]),
     "global pool": lambda: single_op("GlobalAveragePool", normal(2, 6, 7, 7)),
     "sum of everything": lambda: single_op("ReduceSum", normal(50, 61), keepdims=0),
+    "range of everything": dynamic_quantization,
     "maximum of columns": lambda: single_op("ReduceMax", normal(5, 8, 12), ints(1)),
     "argmax": lambda: single_op("ArgMax", normal(3, 300).round(), axis=1),
     "softmax": lambda: single_op("Softmax", normal(2, 3, 77)),
@@ -214,6 +222,12 @@ def test_a_symbolic_batch_is_refused():
     weights = OnnxWeights(model := small_network(["n", 3, 12, 12]), None)
     with pytest.raises(IRError, match=r"'conv'.*a model for a GPU must have fixed shapes"):
         build(import_model(model, weights, dynamic=True), weights, Options("nvptx"))
+
+
+def test_a_loop_is_refused_by_name():
+    model, _ = single_op("RNN", normal(4, 1, 2), normal(1, 3, 2), normal(1, 3, 3), hidden_size=3)
+    with pytest.raises(IRError, match=r"'layer'.*no branch, loop or recursion"):
+        build(*imported(model), Options("nvptx"))
 
 
 @pytest.mark.parametrize("seed", seeds(3, 400))

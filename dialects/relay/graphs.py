@@ -61,13 +61,19 @@ def graph_blocks(module: ModuleOp) -> Iterator[Block]:
         yield from blocks_in(function.body.block)
 
 
+def first_variation(module: ModuleOp) -> Operation | None:
+    """A branch, a loop, a call of a graph, or else a graph with symbolic sizes."""
+    graphs = {graph.sym_name.data: graph for graph in public_functions(module)}
+    for op in (op for graph in graphs.values() for op in graph.body.block.ops):
+        calls_graph = isinstance(op, relay.CallOp) and op.callee.string_value() in graphs
+        if calls_graph or isinstance(op, relay.RegionOp):
+            return op
+    return next(filter(symbols_in, graphs.values()), None)
+
+
 def is_straight(module: ModuleOp) -> bool:
     """Whether every run makes the same calls of kernels, on the same shapes."""
-    graphs = {graph.sym_name.data: graph for graph in public_functions(module)}
-    ops = [op for graph in graphs.values() for op in graph.body.block.ops]
-    callees = {op.callee.string_value() for op in ops if isinstance(op, relay.CallOp)}
-    branches = any(isinstance(op, relay.RegionOp) for op in ops)
-    return not (branches or callees & graphs.keys() or any(map(symbols_in, graphs.values())))
+    return first_variation(module) is None
 
 
 def values_read_by(op: Operation) -> Iterator[SSAValue]:

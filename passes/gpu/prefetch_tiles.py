@@ -67,10 +67,9 @@ class _Fetcher(Copier):
         return super().copy_op(op, into)
 
 
-def _last_fill(fill: Sequence[Operation]) -> Operation:
+def _last_fill(loop: tir.ForOp, fill: Sequence[Operation]) -> Operation:
     """The end of the fills that come one after another, starting with this one."""
-    assert (block := fill[-1].parent) is not None
-    runs, last = statements_of(block), fill[-1]
+    runs, last = statements_of(loop.body.block), fill[-1]
     for run in runs[[run[-1] for run in runs].index(last) + 1 :]:
         if any(isinstance(op, tir.ReadingOp) and _is_shared(op.accessed) for op in walk(run)):
             break
@@ -113,7 +112,8 @@ def _prefetch(alloc: tir.AllocOp, grid: Grid) -> None:
 
     Rewriter.insert_op([registers, *fetch(begin)], InsertPoint.before(loop))
     # A later fill would wait for its own loads, and with them for these.
-    Rewriter.insert_op(fetch(variable(loop.counter) + 1), InsertPoint.after(_last_fill(fill)))
+    after_fills = InsertPoint.after(_last_fill(loop, fill))
+    Rewriter.insert_op(fetch(variable(loop.counter) + 1), after_fills)
     Rewriter.insert_op(fetched := tir.LoadOp(registers.result, at), InsertPoint.before(store))
     store.operands[1] = fetched.result  # `tir-simplify` drops what computed the old value
     for op in (registers, fetched):

@@ -20,7 +20,11 @@ from stepwell.lowering.schedules.gpu.elements import schedule_elements
 from stepwell.lowering.schedules.gpu.externs import bind_extern
 from stepwell.lowering.schedules.gpu.padded_products import pad_product
 from stepwell.lowering.schedules.gpu.products import MatrixView, choose_tiling, schedule_product
-from stepwell.lowering.schedules.gpu.reductions import is_worth_sharing, schedule_rows
+from stepwell.lowering.schedules.gpu.reductions import (
+    is_worth_sharing,
+    schedule_rows,
+    schedule_scalar,
+)
 from stepwell.lowering.schedules.gpu.tracing import Trace
 from stepwell.lowering.schedules.kernel import tag_of
 from stepwell.support.errors import IRError
@@ -93,6 +97,10 @@ class _Launches:
         )
 
     def _place_reduction(self, reduction: te.ComputeOp) -> None:
+        if not reduction.shape:
+            self._placed.add(reduction)
+            self._schedulers.append(partial(schedule_scalar, reduction, self._schedule, self._gpu))
+            return
         reader = self._sole_reader(reduction)
         if reader is None or not reader.stage.shape or reader.sole_point(reduction) is None:
             request = te.CacheWriteOp(reduction.results[0])

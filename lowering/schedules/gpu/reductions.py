@@ -26,7 +26,7 @@ def _length(reduction: te.ComputeOp) -> int:
 def is_worth_sharing(reduction: Trace, gpu: Gpu) -> bool:
     """Whether one thread for each result would be too few, or would read far apart."""
     stage = reduction.stage
-    if not stage.shape or _length(stage) < _LEAST_SHARED_LENGTH:
+    if _length(stage) < _LEAST_SHARED_LENGTH:
         return False
     few = math.prod(map(estimate, stage.shape)) < gpu.multiprocessors * _BUSY_THREADS // 8
     along_rows = reduction.distance(len(stage.extents) - 1) == 1
@@ -51,6 +51,12 @@ def _spread(stage: Stage, loop: Loop, width: int) -> None:
     if turns.size > _MOST_UNROLLED_TURNS:
         turns = stage.split(turns, 4)[1]
     stage.unroll(turns)
+
+
+def schedule_scalar(reduction: te.ComputeOp, schedule: te.ScheduleOp, gpu: Gpu) -> None:
+    """It has no loop to be computed at, so it is a launch of its own."""
+    stage = Stage(reduction, schedule)
+    _spread(stage, stage.fuse(stage.reduced), _width(1, _length(reduction), gpu))
 
 
 def schedule_rows(
