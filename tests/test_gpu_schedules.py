@@ -218,6 +218,13 @@ def test_a_layer_and_its_epilogue_are_one_launch():
     ]
 
 
+def test_a_block_of_a_grouped_convolution_holds_one_group():
+    module, weights = imported(LAYERS["grouped convolution"]()[0])
+    lower(module, Level.TIR, Options("cuda", weights=weights))
+    tiles = [op.result.type.shape for op in module.walk() if isinstance(op, tir.AllocOp)]
+    assert {shape[0] for shape in tiles if len(shape) == 3} == {1}
+
+
 def test_a_symbolic_batch_is_refused():
     weights = OnnxWeights(model := small_network(["n", 3, 12, 12]), None)
     with pytest.raises(IRError, match=r"'conv'.*a model for a GPU must have fixed shapes"):

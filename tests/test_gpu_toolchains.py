@@ -124,10 +124,10 @@ def compiled(kernels, folder):
     return usage
 
 
-def check_all_in_registers(model, target, folder):
+def check_all_in_registers(model, target, folder, but_bytes=0):
     usage = compiled(Kernels.of_model(model, target), folder)
     print(f"{len(usage)} kernels; registers:", sorted({used.registers for used in usage.values()}))
-    assert {name: used for name, used in usage.items() if used.local_bytes} == {}
+    assert {name: used for name, used in usage.items() if used.local_bytes > but_bytes} == {}
 
 
 NETWORKS = {
@@ -162,8 +162,9 @@ def test_a_small_network_compiles_without_spills(kind, tmp_path):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("option", ["", " -multiprocessors=1"])
 @pytest.mark.parametrize("name", LAYERS)
-def test_each_layer_compiles_without_spills(name, option, kind, tmp_path):
-    check_all_in_registers(LAYERS[name]()[0], kind + option, tmp_path)
+def test_each_layer_keeps_its_arrays_in_registers(name, option, kind, tmp_path):
+    """ptxas may choose to spill one word, if that lets it fit another block."""
+    check_all_in_registers(LAYERS[name]()[0], kind + option, tmp_path, but_bytes=16)
 
 
 def all_arithmetic(dtype, target, lanes):

@@ -206,7 +206,7 @@ def spans_while(
     once = {loop: 0 for loop in stage.enclosing_loops() + stage.loops if loop.extent == 1}
     spans = []
     for index in indices:
-        index = stage.expand(substitute(index, stage.axis_values()), keep=inside)
+        index = stage.expand(substitute(index, stage.axis_values()), keep=inside, guarded=True)
         from_data = dict.fromkeys(key for key in variables_of(index) if isinstance(key, SSAValue))
         spans.append(span_of(substitute(index, once), ranges | from_data))
     return spans

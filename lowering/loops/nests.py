@@ -55,7 +55,8 @@ class NestBuilder:
         """Where an element of `tensor`, at indices over the stage's axes, is in its buffer."""
         producer = self._stages.get(self._wholes.get(tensor, tensor))
         starts = producer.origin if producer and producer.origin else [0] * len(point)
-        return [self.concrete(stage, i - start) for i, start in zip(point, starts, strict=True)]
+        offsets = (i - start for i, start in zip(point, starts, strict=True))
+        return [substitute(stage.expand(i, guarded=True), self._counters) for i in offsets]
 
     def emit_stage(self, stage: Stage, block: Block) -> None:
         previous = block.last_op

@@ -142,16 +142,23 @@ class Stage:
             a: variable(x) + s for a, x, s in zip(self.compute.axes, self.axes, starts, strict=True)
         }
 
-    def expand(self, index: Index, keep: Container[Loop] = ()) -> Index:
-        """`index` in terms of the final loops, except that those in `keep` are not taken apart."""
+    def expand(self, index: Index, keep: Container[Loop] = (), *, guarded: bool = False) -> Index:
+        """`index` in terms of the final loops, except that those in `keep` are not taken apart.
+
+        If it is `guarded`, it need not be right in the excess iterations of uneven splits.
+        """
         for relation in self.relations:
             present = variables_of(index)
             values = {
                 k: v for k, v in relation.old_values().items() if k in present and k not in keep
             }
             if values:
+                facts, inner = Facts(), relation.new[-1]
+                if guarded and isinstance(relation.op, te.SplitOp) and inner not in self.loops:
+                    # Once it is taken apart, only a guard would know its range.
+                    facts = facts.with_range(inner, 0, inner.extent)
                 # Digits of a fused loop must be rejoined before a split makes them hard to spot.
-                index = Facts().simplify(substitute(index, values))
+                index = facts.simplify(substitute(index, values))
         return index
 
 

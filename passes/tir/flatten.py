@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
@@ -23,18 +23,11 @@ def _flat_type(value: SSAValue) -> tir.BufferType | None:
     return None
 
 
-def _is_local(buffer: SSAValue) -> bool:
-    return isinstance(buffer.owner, tir.AllocOp) and buffer.owner.scope == StringAttr("local")
-
-
 class FlattenAccess(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: tir.AccessOp, rewriter: PatternRewriter) -> None:
         if _flat_type(op.accessed):
-            indices, shape = op.indices, tir.buffer_type(op.accessed).shape
-            if _is_local(op.accessed):  # it fits in registers only if its indices are constants
-                indices = [0 if size == 1 else i for i, size in zip(indices, shape, strict=True)]
-            op.set_indices([ravel(indices, shape)])
+            op.set_indices([ravel(op.indices, tir.buffer_type(op.accessed).shape)])
             rewriter.notify_op_modified(op)
 
 

@@ -47,11 +47,3 @@ func.func @views_compose(%bytes: !tir.buffer<256xui8>, %v: f32) {
   tir.store %v, %a[1, 1]
   func.return
 }
-
-// CHECK-LABEL: func.func private @local_axis_of_one(
-// CHECK: tir.store %{{[^ ,]+}}, %sums[3]
-func.func private @local_axis_of_one(%i: index, %v: f32) {
-  %sums = tir.alloc "local" : !tir.buffer<1x4xf32>
-  tir.store %v, %sums[%i, 3]
-  func.return
-}
