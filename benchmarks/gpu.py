@@ -24,7 +24,7 @@ from benchmarks.network import Network
 from benchmarks.timing import alternate, header, row
 from stepwell.contrib.graph_executor import GraphModule
 from stepwell.support.host import usable_cores
-from stepwell.targets.gpu import OPTIONS
+from stepwell.targets.gpu import OPTIONS, architecture_for
 
 TOLERANCE = 1e-4
 """Of the largest magnitude in ONNX Runtime's output."""
@@ -76,7 +76,7 @@ def describe_gpu() -> tuple[str, str, int]:
     gpu = torch.cuda.get_device_properties(0)
     line = f"{gpu.name}; stepwell {stepwell.__version__}, torch {torch.__version__}"
     line += f", CUDA {torch.version.cuda}, cuDNN {torch.backends.cudnn.version()}"
-    return line, f"sm_{gpu.major}{gpu.minor}", gpu.multi_processor_count
+    return line, architecture_for(10 * gpu.major + gpu.minor), gpu.multi_processor_count
 
 
 def build(case: Case, target: str, number: int, flags: Sequence[str]) -> Path | None:

@@ -82,17 +82,17 @@ class Function(Entry):
             self._states[device] = pool, workspace
         return self._states[device]
 
-    def _device(self, tensors: Mapping[str, Any]) -> Device:
-        """Code for a GPU runs on that of its arrays, and by default on the first."""
+    def _device(self, tensors: Mapping[str, Any], wanted: Device | None) -> Device:
+        """Code for a GPU runs on the one that is wanted, or that of its arrays, or the first."""
         arrays = {name: a for name, a in tensors.items() if isinstance(a, NDArray)}
-        chosen = None
+        chosen, which = wanted, "the function is timed" if wanted else "an earlier one"
         for name, array in arrays.items():
             if array.device.is_remote:
                 raise self._refuse(
                     name, f"is on {array.device}, but the function is on this machine"
                 )
             if array.device.is_gpu and (chosen := chosen or array.device) != array.device:
-                raise self._refuse(name, f"is on {array.device}, but an earlier one on {chosen}")
+                raise self._refuse(name, f"is on {array.device}, but {which} on {chosen}")
         return require_device(device_of(self._manifest, chosen))
 
     def __call__(self, *args: Any) -> None:
@@ -108,12 +108,13 @@ class Function(Entry):
     ) -> Callable[..., BenchmarkResult]:
         """A function of the same arguments that times this one, after one call to warm up."""
         prepare = self[func_name]._prepare
-        return lambda *args: measure(prepare(args), number, repeat, min_repeat_ms)
+        gpu = dev if isinstance(dev, Device) and dev.is_gpu else None
+        return lambda *args: measure(prepare(args, gpu), number, repeat, min_repeat_ms)
 
-    def _prepare(self, args: Sequence[Any]) -> Callable[[], None]:
+    def _prepare(self, args: Sequence[Any], wanted: Device | None = None) -> Callable[[], None]:
         given = self._named(args)
         tensors = {name: given.pop(name) for name in self._formals}
-        device = self._device(tensors)
+        device = self._device(tensors, wanted)
         arrays = {name: self._array(name, value) for name, value in tensors.items()}
         sizes = self._bind_sizes(arrays, given)
         placed = {name: self._place(name, tensors[name], arrays, device) for name in arrays}

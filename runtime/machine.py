@@ -29,9 +29,10 @@ def check_can_run(target: Mapping[str, Any]) -> None:
         (host.architecture(), host.system()),
     )
     if needed != present:
+        how = "with no -host" if target.get("gpu") else "with --target llvm"
         raise TargetError(
             f"the model was compiled for {' '.join(needed)}, and this machine is "
-            f"{' '.join(present)}; compile it here with --target llvm"
+            f"{' '.join(present)}; compile it here {how}"
         )
     if missing := sorted(set(target["features"]) - cpu_features()):
         raise TargetError(

@@ -165,6 +165,10 @@ class NDArray:
     def _write(self, source: NumpyArray[Any]) -> None:
         np.copyto(self._array, source)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy, or one that is unpickled, gets memory and a handle of its own."""
+        return array, (self.numpy(), self.device)
+
     def __array__(
         self, dtype: DTypeLike | None = None, copy: bool | None = None
     ) -> NumpyArray[Any]:

@@ -4,9 +4,10 @@ import re
 from typing import NamedTuple
 
 from stepwell.support.errors import TargetError
+from stepwell.targets import gpu
 from stepwell.targets.target import parse_target
 
-CPU_KINDS = ("llvm", "vta", "ext_dev")
+TARGET_KINDS = ("llvm", "vta", "ext_dev", *gpu.OPTIONS)
 """No back end can have one of these names."""
 _LEADING_NAME = re.compile(r"\s*([^\s,]*)\s*,")  # the commas of `-mattr` come after a space
 
@@ -27,7 +28,11 @@ def split_target(text: str) -> Composite:
         rest = rest[found.end() :].lstrip()
     if not names:
         return Composite((), text)
-    if not rest or any(name in ("", *CPU_KINDS) for name in names):
+    if names[0] in gpu.OPTIONS:
+        raise TargetError(
+            f"target '{text}' must be '{names[0]}' alone; -host=TRIPLE names a GPU's host"
+        )
+    if not rest or any(name in ("", *TARGET_KINDS) for name in names):
         raise TargetError(
             f"target '{text}' must list back ends and then one CPU, as in 'cblas, llvm'"
         )

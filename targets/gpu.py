@@ -1,5 +1,6 @@
 """What schedules and limits need to know of a GPU."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -65,11 +66,25 @@ class Gpu:
         return {"kind": self.kind, "architecture": self.architecture, "warp_size": self.warp_size}
 
 
+def architecture_for(capability: int) -> str:
+    """The newest whose code runs on an NVIDIA card, whose compute capability 8.6 is given as 86."""
+    suited = [name for name in _NVIDIA if int(name.removeprefix("sm_")) <= capability]
+    if not suited:
+        raise TargetError(
+            f"a GPU of sm_{capability} is too old; Stepwell's code needs {next(iter(_NVIDIA))} or "
+            "a later one"
+        )
+    return suited[-1]
+
+
 def gpu_from(kind: str, options: Mapping[str, str]) -> Gpu:
     known = _AMD if kind == "rocm" else _NVIDIA
     name = options.get(OPTIONS[kind][0], _DEFAULT_ARCHITECTURES[kind])
     if name not in known:
-        raise TargetError(f"unknown GPU '{name}' for {kind}" + suggest(name, known))
+        advice = suggest(name, known)
+        if known is _NVIDIA and (numbered := re.fullmatch(r"sm_(\d{2,3})", name)):
+            advice = f"; use '{architecture_for(int(numbered[1]))}', whose code runs on it"
+        raise TargetError(f"unknown GPU '{name}' for {kind}{advice}")
     count = options.get("multiprocessors", str(known[name].multiprocessors))
     if not count.isdecimal() or int(count) < 1:
         raise TargetError(f"-multiprocessors must be a positive whole number, not '{count}'")

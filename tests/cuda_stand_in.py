@@ -1,6 +1,7 @@
 """A stand-in for NVIDIA's driver, below the real cuda-bindings. It runs kernels on the emulator.
 
-It takes over its process, so only a test's child installs it. Its device addresses cannot be read.
+It takes over its process, so only a test's child installs it. Its device addresses cannot be read,
+and work is done only when its own stream is waited for, so nothing may rely on an implicit order.
 """
 
 import ctypes
@@ -10,10 +11,11 @@ import struct
 import subprocess
 import time
 import traceback
-from collections import Counter
+from collections import Counter, defaultdict
 
 import numpy as np
 
+from stepwell.dialects import tir
 from stepwell.dialects.text import parse_module
 from stepwell.dialects.tir.gpu import Grid, gpu_kernels
 from stepwell.lowering.gpu.kernels import kernel_symbol
@@ -41,10 +43,10 @@ def _words(address, count):
 
 class StandIn:
     def __init__(self, capability):
-        self.calls, self.live, self.faulty = Counter(), {}, False
+        self.calls, self.live, self.faulty, self.busy = Counter(), {}, False, False
         self.failure_numbers = {}
         self._capability, self._numbers, self._depth = capability, itertools.count(1), 0
-        self._tir, self._callbacks = {}, []
+        self._tir, self._callbacks, self._pending = {}, [], defaultdict(list)
 
     def install(self, folder):
         device_code = Library.device_code
@@ -110,6 +112,7 @@ class StandIn:
 
     def cuDevicePrimaryCtxRetain(self, out):
         _put(out, 1)
+        return _OUT_OF_MEMORY if self.busy else 0
 
     def cuCtxPushCurrent(self):
         self._depth += 1
@@ -129,14 +132,25 @@ class StandIn:
     def cuMemHostGetDevicePointer(self, out, address):
         _put(out, address | _ON_DEVICE)
 
+    def _reach(self, address, size):
+        """Where those bytes of the device are in this process."""
+        start = address ^ _ON_DEVICE
+        memories = (thing for thing in self.live.values() if isinstance(thing, np.ndarray))
+        assert any(0 <= start - m.ctypes.data <= m.size - size for m in memories), "not allocated"
+        return start
+
     def cuMemsetD8(self, address, value: int, size):
-        ctypes.memset(address ^ _ON_DEVICE, value & 255, size)
+        self._pending[0].append(
+            lambda: ctypes.memset(self._reach(address, size), value & 255, size)
+        )
 
     def cuMemcpyHtoD(self, to, source, size):
-        ctypes.memmove(to ^ _ON_DEVICE, source, size)
+        staged = ctypes.string_at(source, size)
+        self._pending[0].append(lambda: ctypes.memmove(self._reach(to, size), staged, size))
 
     def cuMemcpyDtoH(self, to, source, size):
-        ctypes.memmove(to, source ^ _ON_DEVICE, size)
+        self._finish(0)
+        ctypes.memmove(to, self._reach(source, size), size)
 
     def cuModuleLoadData(self, out, image):
         text = self._tir[ctypes.string_at(image)]
@@ -153,29 +167,39 @@ class StandIn:
         modules = (thing for thing in self.live.values() if isinstance(thing, tuple))
         emulator, kernel = next(found[function] for *_, found in modules if function in found)
         *words, status = (_words(at, 1)[0] for at in _words(parameters, len(kernel.args) + 1))
-        arguments = [word & ~_ON_DEVICE for word in words]
         assert tuple(block) == Grid.of(kernel).block_shape
         for axis, size in zip("xyz", grid, strict=True):
             assert (
                 not isinstance(own := Grid.of(kernel).size(f"blockIdx.{axis}"), int) or own == size
             )
 
+        def argument(type_, word):
+            if not isinstance(type_, tir.BufferType):
+                return ctypes.c_int64(word).value
+            return self._reach(word, 0 if type_.symbols else type_.static_bytes)
+
         def launch():
+            arguments = list(map(argument, kernel.function_type.inputs, words))
             if failure := emulator.launch(kernel.sym_name.data, arguments):
-                _put(status ^ _ON_DEVICE, self.failure_numbers[failure], ctypes.c_int)
+                _put(self._reach(status, 4), self.failure_numbers[failure], ctypes.c_int)
 
         return launch
 
     def cuStreamCreate(self, out):
         self._make(out, "stream")
 
-    def cuStreamSynchronize(self):
-        return _ILLEGAL_ADDRESS if self.faulty else 0
+    def _finish(self, stream):
+        for action in self._pending.pop(stream, []):
+            action()
+
+    def cuStreamSynchronize(self, stream):
+        self._finish(stream)
+        return _ILLEGAL_ADDRESS if self.faulty and stream else 0
 
     def cuLaunchKernel(
         self, function, x: int, y: int, z: int, i: int, j: int, k: int, shared, stream, parameters
     ):
-        self._bound(function, (x, y, z), (i, j, k), parameters)()
+        self._pending[stream].append(self._bound(function, (x, y, z), (i, j, k), parameters))
 
     def cuGraphCreate(self, out):
         self._make(out, [])
@@ -198,9 +222,8 @@ class StandIn:
     def cuGraphInstantiateWithFlags(self, out, graph):
         self._make(out, list(self.live[graph]))
 
-    def cuGraphLaunch(self, graph):
-        for action in self.live[graph]:
-            action()
+    def cuGraphLaunch(self, graph, stream):
+        self._pending[stream] += self.live[graph]
 
     def cuEventCreate(self, out):
         self._make(out, None)

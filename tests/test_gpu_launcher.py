@@ -13,6 +13,7 @@ from stepwell import RunError, TargetError, nd
 from stepwell._building import build
 from stepwell.lowering.pipelines import Options
 from stepwell.runtime.executable import Instance
+from stepwell.runtime.gpu.cuda_driver import context_of
 from stepwell.runtime.profile import profile
 from tests.cuda_stand_in import StandIn
 from tests.harness import imported, ints, normal, single_op
@@ -51,8 +52,8 @@ def a_model_replays_as_one_graph_and_copies_only_inputs_and_outputs():
     driver.calls.clear()
     assert_right(run(instance, FIRST), FIRST)
     made = {name: n for name, n in driver.calls.items() if not name.startswith("cuCtx")}
-    once = ["cuMemcpyHtoD", "cuGraphLaunch", "cuStreamSynchronize", "cuMemcpyDtoH"]
-    assert made == dict.fromkeys(once, 1)
+    once = ["cuMemcpyHtoD", "cuGraphLaunch", "cuMemcpyDtoH"]
+    assert made == dict.fromkeys(once, 1) | {"cuStreamSynchronize": 2}
 
 
 def everything_is_freed():
@@ -90,8 +91,23 @@ def what_the_device_cannot_do_is_explained():
         instance_of(MODEL, "nvptx -mcpu=sm_90")
     with pytest.raises(RunError, match="cannot allocate 8,589,934,592 bytes on the GPU"):
         nd.empty([1 << 31], device=stepwell.cuda())
-    with pytest.raises(TargetError, match=r"no cuda\(1\): this machine has 1 GPU"):
-        nd.empty([1], device=stepwell.cuda(1))
+    for index in (1, -1, "0"):
+        with pytest.raises(TargetError, match=rf"no cuda\({index!r}\): this machine has 1 GPU"):
+            nd.empty([1], device=stepwell.cuda(index))
+
+
+def a_busy_device_does_not_exist():
+    context_of.cache_clear()
+    driver.busy = True
+    with pytest.raises(TargetError, match=r"cuda\(0\) cannot be used.*OUT_OF_MEMORY"):
+        nd.empty([1], device=stepwell.cuda())
+    assert not stepwell.cuda().exist
+    driver.busy = False
+
+
+def an_old_driver_is_explained():
+    with pytest.raises(TargetError, match=r"too old for the installed cuda-bindings.*cuMemGetInfo"):
+        context_of(0).call("cuMemGetInfo")  # which the stand-in lacks
 
 
 def a_forked_child_is_refused():
@@ -100,7 +116,8 @@ def a_forked_child_is_refused():
         try:
             array.numpy()
         except TargetError as error:
-            os._exit("forkserver" not in str(error))
+            context_of.cache_clear()  # as for a device that the parent never used
+            os._exit("forkserver" not in str(error) or stepwell.cuda().exist)
         os._exit(2)
     assert os.waitpid(process, 0)[1] == 0
 
@@ -113,6 +130,8 @@ def a_forked_child_is_refused():
         a_failed_check_spoils_only_its_own_run,
         a_fault_names_the_layer,
         what_the_device_cannot_do_is_explained,
+        a_busy_device_does_not_exist,
+        an_old_driver_is_explained,
         a_forked_child_is_refused,
     ],
 )

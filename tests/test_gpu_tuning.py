@@ -162,6 +162,17 @@ def test_the_target_must_suit_the_card(stand_in):
     assert cluster.describe_machine(TARGET).processor == "GPU of sm_80"
 
 
+def test_a_card_that_is_not_listed_takes_the_architecture_before_it(stand_in):
+    stand_in.capability = 121
+    assert cluster.describe_machine(TARGET).processor == "GPU of sm_120"
+    with Measurer() as own, pytest.warns(StepwellWarning, match="'nvptx -mcpu=sm_120 "):
+        own.check_target(parse_target(TARGET))
+    stand_in.capability = 70
+    assert cluster.describe_machine(TARGET).processor == "GPU of sm_70"
+    with Measurer() as own, pytest.raises(TargetError, match="sm_70 is too old"):
+        own.check_target(parse_target(TARGET))
+
+
 @without_gpu
 def test_without_a_gpu_nothing_is_recorded(command):
     saved(Network.relu, 1, 2048)

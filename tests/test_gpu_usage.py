@@ -1,5 +1,7 @@
 """Models for a GPU through the commands and the library, emulated and on any real one."""
 
+import copy
+import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -9,11 +11,12 @@ import onnx
 import pytest
 
 import stepwell
-from stepwell import StepwellError, TargetError, nd, onnx_backend, relay, rpc
+from stepwell import InputError, StepwellError, TargetError, nd, onnx_backend, relay, rpc, te
 from stepwell.contrib import debug_executor
 from stepwell.contrib.graph_executor import GraphModule
 from stepwell.driver import tvmc
 from stepwell.runtime import load_module
+from stepwell.support import host
 from stepwell.tools import cli
 from tests.harness import assert_match, normal, run_onnxruntime
 from tests.remote_harness import connect
@@ -122,6 +125,61 @@ def test_arrays_go_there_and_back(shape, dtype, gpu_device):
     array = nd.array(data, gpu_device)
     assert (array.shape, array.dtype, array.device) == (data.shape, dtype, gpu_device)
     np.testing.assert_array_equal(array.copyto(stepwell.cpu()).numpy(), data)
+
+
+@pytest.fixture(scope="module")
+def double(gpu_target):
+    a = te.placeholder(FIRST.shape, name="A")
+    b = te.compute(a.shape, lambda i, j: 2 * a[i, j], "B")
+    s = te.create_schedule(b.op)
+    for axis, name in zip(b.op.axis, ("blockIdx.x", "threadIdx.x"), strict=True):
+        s[b].bind(axis, te.thread_axis(name))
+    return stepwell.build(s, [a, b], gpu_target)
+
+
+@pytest.mark.parametrize(
+    "duplicate", [copy.copy, copy.deepcopy, lambda array: pickle.loads(pickle.dumps(array))]
+)
+def test_a_duplicate_has_its_own_memory(duplicate, double, gpu_device):
+    twin = duplicate(array := nd.array(FIRST, gpu_device))
+    double(SECOND, twin)
+    assert twin.device == gpu_device
+    assert_match([array.numpy(), twin.numpy()], [FIRST, 2 * SECOND], 0)
+
+
+def test_a_function_is_timed_on_the_device_that_is_named(double, gpu_device):
+    double.time_evaluator(double.entry_name, gpu_device, 1)(FIRST, out := np.zeros_like(FIRST))
+    assert_match([out], [2 * FIRST], 0)
+    with pytest.raises(InputError, match=r"but the function is timed on cuda\(7\)"):
+        double.time_evaluator(double.entry_name, stepwell.cuda(7))(nd.array(out, gpu_device), out)
+
+
+def test_an_executor_runs_on_its_device(gpu_device, gpu_target):
+    x = relay.var("x", shape=FIRST.shape)
+    function = relay.transform.gradient(relay.Function([x], relay.sum(x * x)))
+    run = relay.create_executor("graph", None, gpu_device, gpu_target).evaluate(function)
+    assert_match([run(FIRST)[1][0].numpy()], [2 * FIRST])
+    with pytest.raises(TargetError, match="compiled for 'llvm', so it cannot run on"):
+        relay.create_executor("graph", None, gpu_device).evaluate(function)
+
+
+@pytest.mark.parametrize(
+    ("target", "message"),
+    [
+        ("cuda -arch=sm_103", "unknown GPU 'sm_103' for cuda; use 'sm_100', whose code runs on it"),
+        ("nvptx -mcpu=sm_70", "sm_70 is too old; Stepwell's code needs sm_75 or a later one"),
+        ("cuda, llvm", "must be 'cuda' alone; -host=TRIPLE names a GPU's host"),
+    ],
+)
+def test_a_wrong_target_gets_advice_that_works(target, message):
+    with pytest.raises(TargetError, match=message):
+        stepwell.target.Target(target)
+
+
+def test_code_for_another_host_is_refused():
+    other = "x86_64" if host.architecture() == "aarch64" else "aarch64"
+    with pytest.raises(TargetError, match="compile it here with no -host"):
+        build(f"nvptx -host={other}-linux-gnu")["default"](stepwell.device("emulate"))
 
 
 def test_the_device_code_is_shown(folder, gpu_target, capsys):

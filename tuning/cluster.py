@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Self
 from stepwell.runtime.machine import cpu_features
 from stepwell.runtime.trials.gpus import CARD_TIMEOUT, FindCard
 from stepwell.support.errors import StepwellError, TargetError
+from stepwell.targets.gpu import architecture_for
 from stepwell.targets.target import CpuTarget, parse_target
 from stepwell.tuning.isolation import Failure, Role, run_isolated
 
@@ -43,7 +44,12 @@ def _own_processor(target: CpuTarget) -> str:
     if target.gpu is None:
         return parse_target("llvm").cpu
     card = run_isolated(FindCard(), Role.TIMING, CARD_TIMEOUT)
-    return "no GPU" if isinstance(card, Failure) else f"GPU of {card.architecture}"
+    if isinstance(card, Failure):
+        return "no GPU"
+    try:
+        return f"GPU of {architecture_for(card.capability)}"
+    except TargetError:
+        return f"GPU of sm_{card.capability}"
 
 
 def describe_machine(text: str) -> Machine:

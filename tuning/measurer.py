@@ -17,7 +17,7 @@ from stepwell.runtime.trials.rounds import Timing
 from stepwell.support.errors import StepwellError, StepwellWarning, TargetError
 from stepwell.support.host import usable_cores
 from stepwell.support.outcomes import Outcome
-from stepwell.targets.gpu import OPTIONS, Gpu
+from stepwell.targets.gpu import OPTIONS, Gpu, architecture_for
 from stepwell.targets.records import Workload
 from stepwell.targets.target import CpuTarget
 from stepwell.tuning.isolation import Failure, Role, end_workers, run_isolated
@@ -111,14 +111,15 @@ class Measurer:
                 f"{self._device or where} has none to use: {card.reason}. The emulator's times say "
                 "nothing of a GPU's; tune on a machine with one, or use --remote or --cluster"
             )
+        architecture = architecture_for(card.capability)
         code = f"the code is for {gpu.architecture} with {gpu.multiprocessors} multiprocessors"
         advice = (
-            f"use the target '{gpu.kind} -{OPTIONS[gpu.kind][0]}={card.architecture} "
+            f"use the target '{gpu.kind} -{OPTIONS[gpu.kind][0]}={architecture} "
             f"-multiprocessors={card.multiprocessors}', both to tune and to compile"
         )
         if int(gpu.architecture.removeprefix("sm_")) > card.capability:
             raise TargetError(f"{code}, and cannot run on the older {card.name}; {advice}")
-        if (gpu.architecture, gpu.multiprocessors) != (card.architecture, card.multiprocessors):
+        if (gpu.architecture, gpu.multiprocessors) != (architecture, card.multiprocessors):
             message = f"{code}, but is timed on the {card.name}; {advice}"
             warnings.warn(message, StepwellWarning, stacklevel=3)
 

@@ -24,9 +24,15 @@ _KINDS = ("debug", "graph", "vm", "aot")
 
 class Executor:
     def __init__(
-        self, kind: str, mod: IRModule, target: Target, params: Mapping[str, ArrayLike] | None
+        self,
+        kind: str,
+        mod: IRModule,
+        device: Device | None,
+        target: Target,
+        params: Mapping[str, ArrayLike] | None,
     ) -> None:
         self._kind, self._mod, self._target, self._params = kind, mod, target, params
+        self._device = device
 
     def evaluate(self, expr: Expr | Function | GlobalVar | None = None) -> Any:
         """A Python function, by default for "main"; for an expression with no inputs, its value."""
@@ -49,7 +55,7 @@ class Executor:
         executable = None
         if self._kind != "debug":
             options = build_options(str(self._target))
-            executable = _building.build(module, weights, options).load()
+            executable = _building.build(module, weights, options).load(self._device)
 
         def run(*args: ArrayLike, **kwargs: ArrayLike) -> Any:
             arrays = _arguments(inputs, args, kwargs)
@@ -106,4 +112,4 @@ def create_executor(
     if not isinstance(mod, IRModule | None):
         raise StepwellError(f"mod must be an IRModule, not a {type(mod).__name__}")
     require_device(device)
-    return Executor(kind, mod or IRModule(), Target(target), params)
+    return Executor(kind, mod or IRModule(), device, Target(target), params)

@@ -11,7 +11,7 @@ from stepwell.dialects.locations import describe_layers
 from stepwell.passes.relay.external_patterns import Pattern
 from stepwell.passes.relay.external_views import Region
 from stepwell.support.errors import StepwellError, TargetError
-from stepwell.targets.composite import CPU_KINDS
+from stepwell.targets.composite import TARGET_KINDS
 
 ENTRY_POINTS = "stepwell.codegens"
 _WORD = r"[a-z][a-z0-9_]*"
@@ -59,7 +59,7 @@ class Backend:
                 raise StepwellError(
                     f"back ends and their patterns need names like 'my_blas2', not {name!r}"
                 )
-        if self.name in CPU_KINDS:
+        if self.name in TARGET_KINDS:
             raise StepwellError(f"'{self.name}' is a target, so no back end can have that name")
         for name, pattern in self.patterns.items():
             if not isinstance(pattern, Pattern):

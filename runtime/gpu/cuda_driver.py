@@ -13,7 +13,8 @@ _EMULATE = "to run the kernels on the CPU, use the device emulate (--device emul
 
 
 @functools.cache
-def _driver() -> Any:
+def _driver() -> tuple[Any, int]:
+    """The bindings, and the process that initialised them."""
     try:
         from cuda.bindings import driver
     except ImportError:
@@ -29,7 +30,15 @@ def _driver() -> Any:
         ) from None
     if status:
         raise TargetError(f"the NVIDIA driver finds no usable GPU ({status.name}); {_EMULATE}")
-    return driver
+    return driver, os.getpid()
+
+
+def _refuse_forked(process: int) -> None:
+    if os.getpid() != process:
+        raise TargetError(
+            "CUDA cannot be used in a child that was forked after its parent used it; start the "
+            "process with multiprocessing's spawn or forkserver"
+        )
 
 
 class CudaError(RunError):
@@ -40,11 +49,15 @@ class Context:
     """A device's primary context, which PyTorch and CuPy use too. Calls need it entered."""
 
     def __init__(self, index: int) -> None:
-        self.driver, self._process = _driver(), os.getpid()
-        if not 0 <= index < (count := self.call("cuDeviceGetCount")):
-            raise TargetError(f"there is no cuda({index}): this machine has {count} GPU(s)")
+        self.driver, self._process = _driver()
+        _refuse_forked(self._process)
+        if index not in range(count := self.call("cuDeviceGetCount")):
+            raise TargetError(f"there is no cuda({index!r}): this machine has {count} GPU(s)")
         device = self.call("cuDeviceGet", index)
-        self._context = self.call("cuDevicePrimaryCtxRetain", device)
+        try:
+            self._context = self.call("cuDevicePrimaryCtxRetain", device)
+        except CudaError as error:  # it is full, or another process has it to itself
+            raise TargetError(f"cuda({index}) cannot be used: {error}; {_EMULATE}") from None
         self.name = self.call("cuDeviceGetName", 256, device).partition(b"\0")[0].decode()
 
         def attribute(name: str) -> int:
@@ -57,17 +70,23 @@ class Context:
 
     def call(self, function: str, *arguments: object) -> Any:
         """Its one result, if it has any."""
-        status, *results = getattr(self.driver, function)(*arguments)
+        try:
+            status, *results = getattr(self.driver, function)(*arguments)
+        except RuntimeError as error:  # the bindings want a later version of the function
+            raise TargetError(
+                f"the NVIDIA driver is too old for the installed cuda-bindings ({error}); update it"
+            ) from None
         if status:
             raise CudaError(f"the GPU's driver reports {status.name} from {function}")
         return results[0] if results else None
 
+    def complete(self, function: str, *arguments: object) -> None:
+        """Call one that may return with its work still queued on the default stream, and wait."""
+        self.call(function, *arguments)
+        self.call("cuStreamSynchronize", 0)
+
     def __enter__(self) -> None:
-        if os.getpid() != self._process:
-            raise TargetError(
-                "CUDA cannot be used in a child that was forked after its parent used it; start "
-                "the process with multiprocessing's spawn or forkserver"
-            )
+        _refuse_forked(self._process)
         self.call("cuCtxPushCurrent", self._context)
 
     def __exit__(self, *_: object) -> None:
@@ -96,11 +115,11 @@ class CudaMemory:
             except CudaError as error:
                 raise RunError(f"cannot allocate {size:,} bytes on the GPU: {error}") from None
             context.release_with(self, "cuMemFree", self.handle)
-            context.call("cuMemsetD8", self.handle, 0, size)
+            context.complete("cuMemsetD8", self.handle, 0, size)
 
     def write(self, source: Array, offset: int = 0) -> None:
         with self._context:
-            self._context.call("cuMemcpyHtoD", self.handle + offset, *_extent(source))
+            self._context.complete("cuMemcpyHtoD", self.handle + offset, *_extent(source))
 
     def read(self, into: Array, offset: int = 0) -> None:
         copy_to_host(self._context, self.handle + offset, into)

@@ -55,7 +55,7 @@ class _Parameters:
 
 
 class CudaQueue:
-    """Its stream waits for the default one, and so for every copy."""
+    """Its stream waits for no other, since a copy is done when its call returns."""
 
     def __init__(self, kernels: CudaKernels) -> None:
         self._kernels, self._context = kernels, (context := kernels.context)
@@ -63,7 +63,8 @@ class CudaQueue:
         self._graph: Any = None
         self._owned, self._owned_by_graph = ExitStack(), ExitStack()
         with context:
-            self._stream = self._create(self._owned, "cuStreamDestroy", "cuStreamCreate", 0)
+            alone = int(context.driver.CUstream_flags.CU_STREAM_NON_BLOCKING)
+            self._stream = self._create(self._owned, "cuStreamDestroy", "cuStreamCreate", alone)
             # The status is in the host's memory, so a run that succeeds copies nothing back.
             mapped = context.driver.CU_MEMHOSTALLOC_DEVICEMAP
             status = self._create(self._owned, "cuMemFreeHost", "cuMemHostAlloc", 4, mapped)
@@ -86,10 +87,8 @@ class CudaQueue:
         """It waits for each kernel, so that a fault can name one."""
         with self._context:
             for launch in launches:
-                shape, parameters = (
-                    (*launch.grid, *launch.kernel["block"]),
-                    self._parameters(launch),
-                )
+                shape = (*launch.grid, *launch.kernel["block"])
+                parameters = self._parameters(launch)
                 try:
                     self._context.call(
                         "cuLaunchKernel",
@@ -135,10 +134,8 @@ class CudaQueue:
         graph = self._create(owner, "cuGraphDestroy", "cuGraphCreate", 0)
         for step in steps:
             if isinstance(step, Launch):
-                node, parameters = (
-                    self._context.driver.CUDA_KERNEL_NODE_PARAMS(),
-                    self._parameters(step),
-                )
+                node = self._context.driver.CUDA_KERNEL_NODE_PARAMS()
+                parameters = self._parameters(step)
                 node.func, node.kernelParams = self._function(step), parameters.address
                 node.gridDimX, node.gridDimY, node.gridDimZ = step.grid
                 node.blockDimX, node.blockDimY, node.blockDimZ = step.kernel["block"]

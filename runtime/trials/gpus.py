@@ -33,10 +33,6 @@ class Card(NamedTuple):
     capability: int
     multiprocessors: int
 
-    @property
-    def architecture(self) -> str:
-        return f"sm_{self.capability}"
-
 
 @dataclass(frozen=True)
 class FindCard:
