@@ -64,7 +64,8 @@ def graph_blocks(module: ModuleOp) -> Iterator[Block]:
 def first_variation(module: ModuleOp) -> Operation | None:
     """A branch, a loop, a call of a graph, or else a graph with symbolic sizes."""
     graphs = {graph.sym_name.data: graph for graph in public_functions(module)}
-    for op in (op for graph in graphs.values() for op in graph.body.block.ops):
+    ops: list[Operation] = [op for graph in graphs.values() for op in graph.body.block.ops]
+    for op in ops:
         calls_graph = isinstance(op, relay.CallOp) and op.callee.string_value() in graphs
         if calls_graph or isinstance(op, relay.RegionOp):
             return op
