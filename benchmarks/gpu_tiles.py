@@ -1,6 +1,6 @@
 """Time many tilings of many products on a GPU, to see how far the default one is from the best.
 
-The file that it writes is what the constants of `stepwell.targets.gpu_tiles.cycles` are fitted to.
+The constants of `stepwell.targets.gpu_tiles.cycles` can be fitted to the file that it writes.
 """
 
 import argparse

@@ -82,21 +82,33 @@ def part_choices(product: Product) -> list[int]:
     return [n for n in _PARTS if n == 1 or product.depth >= n * _LEAST_DEPTH_OF_A_PART]
 
 
+# These are estimates for recent NVIDIA chips. `benchmarks/gpu_tiles.py` shows how well they choose.
+_LANES, _REGISTERS = 128, 65536
+"""Of one multiprocessor."""
+_OTHER_REGISTERS, _OTHER_INSTRUCTIONS = 48, 30
+"""A thread's, besides its tiles; and a step's, besides its arithmetic and copies."""
+_LOAD_COST = 4
+"""In multiply-adds, of a quad from shared memory or of an element on its way there."""
+_LONE_ISSUE_CYCLES, _MEMORY_LATENCY, _LAUNCH_CYCLES = 1.5, 700, 3000
+_PARTIAL_SUMS_PER_CYCLE = 2
+
+
 def cycles(product: Product, tiling: Tiling, gpu: Gpu) -> float:
+    """A step is bound by the busiest multiprocessor's throughput, or by one block's latency."""
     tile, step, parts = tiling
     blocks = math.ceil(tiling.blocks(product) / gpu.multiprocessors)
-    fmas, reads = (
-        tile.thread_rows * tile.thread_columns,
-        (tile.thread_rows + tile.thread_columns) / QUAD,
-    )
+    sums = tile.thread_rows * tile.thread_columns
+    reads = (tile.thread_rows + tile.thread_columns) / QUAD
     fetched = step * (tile.rows + tile.columns) / tile.threads
-    instructions = step * (fmas + 4 * reads) + 4 * fetched + 30
-    resident = min(blocks, 65536 // (tile.threads * (fmas + fetched + 48)))
-    busy = blocks * instructions * tile.threads / 128
-    waiting = math.ceil(blocks / resident) * max(1.5 * instructions, 700)
+    instructions = step * sums + _LOAD_COST * (step * reads + fetched) + _OTHER_INSTRUCTIONS
+    resident = min(blocks, _REGISTERS // (tile.threads * (sums + fetched + _OTHER_REGISTERS)))
+    busy = blocks * instructions * tile.threads / _LANES
+    waiting = math.ceil(blocks / resident) * max(_LONE_ISSUE_CYCLES * instructions, _MEMORY_LATENCY)
     total = (tiling.steps(product) + 1) * math.hypot(busy, waiting)
+    if parts == 1:
+        return total
     stored = parts * product.batch * product.rows * product.columns
-    return total + (3000 + stored / gpu.multiprocessors / 2) * (parts > 1)
+    return total + _LAUNCH_CYCLES + stored / gpu.multiprocessors / _PARTIAL_SUMS_PER_CYCLE
 
 
 def tilings(product: Product) -> list[Tiling]:
