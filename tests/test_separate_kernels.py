@@ -37,10 +37,11 @@ DATA = np.random.default_rng(0).normal(size=(1, 16, 14, 14)).astype(np.float32)
 
 
 def network():
-    """Its kernels need threads and scratch memory."""
+    """Its kernels need threads, and on any CPU the softmax's long rows need scratch memory."""
     net = Network()
     x = net.conv(net.input("data", list(DATA.shape)), "wide", 128, 3, bias=True)
-    return net.finish(net.node("Softmax", [net.relu(x)], axis=1))
+    rows = net.node("Reshape", [net.relu(x), net.constant("shape", np.array([2, -1]))])
+    return net.finish(net.node("Softmax", [rows], axis=1))
 
 
 def tiny(name="leak", slope=0.1):
