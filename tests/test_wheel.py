@@ -21,7 +21,7 @@ def source_files():
         f"{package.replace('.', '/')}/{path.relative_to(ROOT / folder)}"
         for package, folder in settings["package-dir"].items()
         for path in (ROOT / folder).rglob("*")
-        if path.suffix in (".py", ".ll", ".typed", ".html", ".css", ".js")
+        if path.suffix in (".py", ".ll", ".typed", ".html", ".css", ".js", ".c", ".h")
     }
 
 
@@ -41,7 +41,11 @@ def test_the_installed_wheel_compiles_and_runs(tmp_path):
     np.save(tmp_path / "data.npy", data := normal(1, 3, 12, 12))
     run("env/bin/stepwell-opt", "m.onnx", "-p", "to-te", "-o", "m.mlir")
     run("env/bin/stepwell", "compile", "m.mlir")
-    run("env/bin/stepwell", "run", "module.tar", "-i", "data.npy", "-o", "out.npz")
-    assert_match(
-        [np.load(tmp_path / "out.npz")["output_0"]], run_onnxruntime(model, {"data": data})
-    )
+    run("env/bin/stepwell", "compile", "m.onnx", "--target", "nvptx", "-o", "gpu.tar")
+    expected = run_onnxruntime(model, {"data": data})
+    for archive, device in (("module.tar", "cpu"), ("gpu.tar", "emulate")):
+        run("env/bin/stepwell", "run", archive, "--device", device, "-i", "data.npy", "-o", "y.npz")
+        assert_match([np.load(tmp_path / "y.npz")["output_0"]], expected)
+    if sys.platform == "linux":
+        run("env/bin/stepwell", "compile", "m.onnx", "--output-format", "c", "-o", "in_c")
+        run("make", "-C", "in_c")
