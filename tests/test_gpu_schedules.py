@@ -192,7 +192,7 @@ def test_every_level_parses_back_and_runs(level, gpu_device, gpu_target):
     assert_match(actual, run_onnxruntime(model, inputs))
 
 
-@pytest.mark.parametrize("name", ["convolution", "sum of everything"])
+@pytest.mark.parametrize("name", ["convolution", "softmax of one row", "sum of everything"])
 def test_no_barrier_is_spare(name):
     model, inputs = LAYERS[name]()
     module, weights = imported(model)
