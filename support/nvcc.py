@@ -17,10 +17,14 @@ class Compiled(NamedTuple):
     messages: str
 
 
+def named_toolkits() -> list[Path]:
+    """The folders in `$CUDA_HOME` and `$CUDA_PATH`."""
+    return [Path(home) for home in map(os.environ.get, ("CUDA_HOME", "CUDA_PATH")) if home]
+
+
 def find_nvcc() -> str | None:
     """The one on the PATH, or else that of the toolkit in `$CUDA_HOME` or `$CUDA_PATH`."""
-    homes = filter(None, map(os.environ.get, ("CUDA_HOME", "CUDA_PATH")))
-    candidates = ["nvcc", *(str(Path(home, "bin", "nvcc")) for home in homes)]
+    candidates = ["nvcc", *(str(home / "bin" / "nvcc") for home in named_toolkits())]
     return next(filter(None, map(shutil.which, candidates)), None)
 
 

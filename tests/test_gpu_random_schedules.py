@@ -1,6 +1,5 @@
 """Random GPU schedules, emulated: each gives NumPy's answer with no race, or is refused."""
 
-import itertools
 import math
 import random
 
@@ -9,7 +8,7 @@ import pytest
 
 import stepwell
 from stepwell import te
-from tests.test_schedules import SUM_AND_MAX, Computation
+from tests.test_schedules import SUM_AND_MAX, Computation, place_stages
 
 LEAST_ACCEPTED = 0.6
 
@@ -90,26 +89,13 @@ def add_stages(rng, s, rate):
 
 
 class Scheduler:
-    """Goes from consumers to producers, and remembers the bindings around each stage."""
+    """It remembers the bindings around each stage."""
 
-    def __init__(self, rng, s):
+    def __init__(self, rng):
         self.rng, self.tags, self.blocks = rng, {}, {}
-        around = {}  # the loops around each stage's reads, outermost first
-        for stage in reversed(s.stages):
-            readers = [
-                r for r in around if any(x.tensor.owner is stage._stage for x in r._stage.reads)
-            ]
-            common = itertools.takewhile(
-                lambda sites: len(set(sites)) == 1, zip(*map(around.get, readers), strict=False)
-            )
-            sites = [alike[0] for alike in common]
-            if readers and not stage.op.reduce_axis and rng.random() < 0.1:
-                stage.compute_inline()
-                around[stage] = sites
-                continue
-            sites = sites[: rng.randint(1, len(sites))] if sites and rng.random() < 0.92 else []
-            loops = self.attach(stage, sites) if sites else self.launch(stage)
-            around[stage] = sites + [(stage, loop) for loop in loops]
+
+    def arrange(self, stage, sites):
+        return self.attach(stage, sites) if sites else self.launch(stage)
 
     def bind(self, stage, loop, tag):
         stage.bind(loop, te.thread_axis(tag))
@@ -202,7 +188,7 @@ def scheduled(seed):
     inputs, outputs = computation(rng)
     s = te.create_schedule([tensor.op for tensor in outputs])
     add_stages(rng, s, 0.15 if computation is stencils else 0.6)
-    Scheduler(rng, s)
+    place_stages(rng, s, Scheduler(rng).arrange, inlined=0.1, attached=0.92)
     return s, inputs, outputs
 
 

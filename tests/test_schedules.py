@@ -150,8 +150,8 @@ def shape_loops(rng, stage):
     return loops
 
 
-def schedule_randomly(rng, s):
-    add_stages(rng, s)
+def place_stages(rng, s, arrange, inlined, attached):
+    """From consumers to producers, with those chances. `arrange(stage, sites)` gives its loops."""
     around = {}  # the loops around each stage's reads, outermost first
     for stage in reversed(s.stages):
         readers = [
@@ -161,14 +161,22 @@ def schedule_randomly(rng, s):
             lambda sites: len(set(sites)) == 1, zip(*map(around.get, readers), strict=False)
         )
         sites = [alike[0] for alike in shared]
-        if readers and not stage.op.reduce_axis and rng.random() < 0.25:
+        if readers and not stage.op.reduce_axis and rng.random() < inlined:
             stage.compute_inline()
             around[stage] = sites
             continue
-        sites = sites[: rng.randint(1, len(sites))] if sites and rng.random() < 0.8 else []
+        sites = sites[: rng.randint(1, len(sites))] if sites and rng.random() < attached else []
+        around[stage] = sites + [(stage, loop) for loop in arrange(stage, sites)]
+
+
+def schedule_randomly(rng, s):
+    def arrange(stage, sites):
         if sites:
             stage.compute_at(*sites[-1])
-        around[stage] = sites + [(stage, loop) for loop in shape_loops(rng, stage)]
+        return shape_loops(rng, stage)
+
+    add_stages(rng, s)
+    place_stages(rng, s, arrange, inlined=0.25, attached=0.8)
 
 
 @pytest.mark.parametrize(

@@ -63,12 +63,15 @@ class DeviceModule(CodeModule):
         """Of the thread along an axis such as `blockIdx.x`, which is below `end`."""
         group, direction = axis.split(".")
         value = call_external(builder, f"{self.axis_registers[group]}.{direction}", INT32, [])
-        value.set_metadata("range", self.add_metadata([INT32(0), INT32(end)]))
-        return value
+        return self._below(value, end)
 
     def position_again(self, builder: ir.IRBuilder, axis: str, end: int) -> ir.Value:
         """The same, as a value that LLVM cannot tell is the same, where that saves registers."""
         return self.position(builder, axis, end)
+
+    def _below(self, value: ir.Instruction, end: int) -> ir.Value:
+        value.set_metadata("range", self.add_metadata([INT32(0), INT32(end)]))
+        return value
 
     def _set_flag(self, name: str, value: int) -> None:
         overrides = INT32(4)
@@ -102,8 +105,7 @@ class _NvidiaModule(DeviceModule):
     def position_again(self, builder: ir.IRBuilder, axis: str, end: int) -> ir.Value:
         register = self.axis_registers[axis[:-2]].rpartition(".")[2] + axis[-2:]
         value = builder.asm(ir.FunctionType(INT32, []), f"mov.u32 $0, %{register};", "=r", [], True)
-        value.set_metadata("range", self.add_metadata([INT32(0), INT32(end)]))
-        return value
+        return self._below(value, end)
 
     def launch_bounds(self, block_shape: Sequence[int]) -> list[str]:
         return [f'"nvvm.reqntid"="{",".join(map(str, block_shape))}"']

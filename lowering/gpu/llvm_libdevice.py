@@ -1,7 +1,6 @@
 """libdevice, the maths library that comes with CUDA as LLVM bitcode."""
 
 import functools
-import os
 import shutil
 from pathlib import Path
 
@@ -11,12 +10,13 @@ from xdsl.ir import Operation
 
 from stepwell.dialects.locations import describe
 from stepwell.support.errors import IRError
+from stepwell.support.nvcc import named_toolkits
 
 _PREFIX = "__nv_"
 
 
 def _find(needed_by: str) -> Path:
-    homes = [Path(os.environ[name]) for name in ("CUDA_HOME", "CUDA_PATH") if os.environ.get(name)]
+    homes = named_toolkits()
     if nvcc := shutil.which("nvcc"):
         homes.append(Path(nvcc).resolve().parent.parent)
     for home in (*homes, Path("/usr/local/cuda"), Path("/usr/lib/cuda")):
